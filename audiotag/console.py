@@ -1,0 +1,30 @@
+"""The terminal: messages and progress bars. File and class names are never read as markup."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich import progress
+from rich.console import Console
+
+Item = TypeVar("Item")
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def progress_bar(*columns: progress.ProgressColumn) -> progress.Progress:
+    """A bar that vanishes when done, and stays out of log files."""
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        *(columns or [progress.MofNCompleteColumn()]),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        refresh_per_second=4,
+    )
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    with progress_bar() as bar:
+        yield from bar.track(items, total=total, description=description)

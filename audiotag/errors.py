@@ -1,0 +1,26 @@
+"""Mistakes that the user can mend."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+MAX_LISTED = 10
+
+
+class UserError(Exception):
+    """Names the file or key at fault and the remedy. Commands print it without a traceback."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a mistyped word, or else all of them."""
+    choices = sorted(choices)
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "Remove it."
+
+
+def listing(problems: Sequence[str]) -> str:
+    """Indented lines for an error message, cut short where there are many."""
+    lines = list(problems[:MAX_LISTED])
+    if len(problems) > MAX_LISTED:
+        lines.append(f"and {len(problems) - MAX_LISTED} more")
+    return "".join(f"\n  {line}" for line in lines)

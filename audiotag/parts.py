@@ -1,0 +1,77 @@
+"""Builds what a piece of config describes, after checking its keys against the constructor."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pydantic
+
+from audiotag.errors import UserError, suggest
+
+# A `_target_` and its arguments, all plain values.
+Spec = Mapping[str, Any]
+
+
+def build(key: str, spec: Spec, **context: Any) -> Any:
+    """Call the spec's `_target_`. `key` is the spec's place in the config, for messages.
+
+    Of the values in `context`, the target gets those that its signature names.
+    """
+    target = locate(key, spec)
+    arguments = checked_arguments(key, target, spec, **context)
+    try:
+        return target(**arguments)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{key}: {spec['_target_']} refuses its settings: {error}") from error
+
+
+def locate(key: str, spec: Spec) -> Callable[..., Any]:
+    if not isinstance(spec, Mapping) or "_target_" not in spec:
+        raise UserError(f"{key} has no _target_. Select an option with {key}=NAME.")
+    try:
+        return pkgutil.resolve_name(spec["_target_"])
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{key}._target_: cannot import {spec['_target_']} ({error}). "
+            "Check its spelling, and that its folder is the current one or on PYTHONPATH."
+        ) from None
+
+
+def checked_arguments(
+    key: str, target: Callable[..., Any], spec: Spec, **context: Any
+) -> dict[str, Any]:
+    """The arguments for `target`, with no unknown key, none missing and none of a wrong type."""
+    try:
+        parameters = inspect.signature(target, eval_str=True).parameters.values()
+    except NameError:  # annotations that only a type checker can resolve
+        parameters = inspect.signature(target).parameters.values()
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
+    prefix = f"{key}." if key else ""
+
+    arguments = {name: value for name, value in context.items() if name in named}
+    for name, value in spec.items():
+        if name == "_target_":
+            continue
+        if name in context or (name not in named and not takes_any):
+            known = (prefix + other for other in named if other not in context)
+            raise UserError(f"Unknown key {prefix}{name}. {suggest(prefix + name, known)}")
+        annotation = named[name].annotation if name in named else Any
+        arguments[name] = checked_value(prefix + name, value, annotation)
+    for name, parameter in named.items():
+        if name not in arguments and parameter.default is parameter.empty:
+            raise UserError(f"{prefix}{name} needs a value.")
+    return arguments
+
+
+def checked_value(key: str, value: Any, annotation: Any) -> Any:
+    if annotation is inspect.Parameter.empty or isinstance(annotation, str):
+        return value
+    config = pydantic.ConfigDict(arbitrary_types_allowed=True)
+    try:
+        return pydantic.TypeAdapter(tuple[annotation], config=config).validate_python([value])[0]
+    except pydantic.ValidationError as error:
+        reasons = dict.fromkeys(problem["msg"] for problem in error.errors())
+        reason = " or ".join(list(reasons)[:2]).replace("Input", "it")
+        raise UserError(f"{key} cannot be {value!r}: {reason}.") from None
