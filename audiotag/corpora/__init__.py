@@ -1,0 +1,1 @@
+"""One reader per corpus; each gives the same clip table."""

@@ -1,0 +1,132 @@
+"""CHiME-Home, the corpus of DCASE 2016 Task 4 (Foster et al., WASPAA 2015)."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from torch import Tensor
+
+from audiotag.corpora.download import Archive
+from audiotag.corpora.named import NamedCorpus
+from audiotag.data.clips import Clip
+from audiotag.errors import UserError
+from audiotag.task import Task
+
+TAGS = {
+    "c": "child speech",
+    "m": "adult male",
+    "f": "adult female",
+    "v": "TV or video game",
+    "p": "percussive",
+    "b": "broadband noise",
+    "o": "other",
+}
+UNSCORED_TAGS = "SU"  # silence, and unidentifiable sounds
+DEVELOPMENT_FOLDS = ("0", "1", "2", "3", "4")
+
+DEVELOPMENT_LIST = "development_chunks_raw.csv"
+FOLDS_LIST = "development_chunks_refined_crossval_dcase2016.csv"
+EVALUATION_LIST = "evaluation_chunks_refined.csv"
+STEREO_SUFFIX = ".48kHz.wav"
+
+# Table IV of Xu et al. 2017: EER on the evaluation set for each tag, then the mean.
+PUBLISHED_EVALUATION = {
+    "cgrnn raw imd": [0.189, 0.152, 0.200, 0.053, 0.156, 0.010, 0.236, 0.142],
+    "cgrnn spec imd": [0.166, 0.165, 0.143, 0.024, 0.123, 0.034, 0.250, 0.129],
+    "cgrnn mfb imd": [0.150, 0.145, 0.143, 0.031, 0.135, 0.013, 0.248, 0.123],
+}
+
+
+@dataclass(kw_only=True)
+class ChimeHome(NamedCorpus):
+    protocol: Literal["strict", "paper"] = "strict"
+
+    title = "CHiME-Home"
+    task = Task(tuple(TAGS), "tags", clip_seconds=4.0)
+    descriptions = TAGS
+    folds = (*DEVELOPMENT_FOLDS, "eval")
+    folder_name = "chime_home"
+    landmark = DEVELOPMENT_LIST
+    demo = "demo_home"
+    archives = (
+        Archive(
+            "https://archive.org/download/chime-home/chime_home.tar.gz",
+            size=4_162_513_717,
+            md5="9ce9d584e229b465b3aa08db2d7fee67",
+        ),
+    )
+
+    def read(self) -> list[Clip]:
+        """All development chunks and the refined evaluation ones. Only the refined have folds."""
+        folds: dict[str, str | None] = {
+            chunk: None for _, chunk in _rows(self.folder / DEVELOPMENT_LIST, columns=2)
+        }
+        for _, chunk, fold in _rows(self.folder / FOLDS_LIST, columns=3):
+            if fold not in DEVELOPMENT_FOLDS:
+                raise _damaged(self.folder / FOLDS_LIST, f"puts {chunk} in fold {fold!r}")
+            folds[chunk] = fold
+        folds |= {chunk: "eval" for _, chunk in _rows(self.folder / EVALUATION_LIST, columns=2)}
+        return [self._clip(chunk, fold) for chunk, fold in folds.items()]
+
+    def _clip(self, chunk: str, fold: str | None) -> Clip:
+        annotation = self.folder / f"chunks/{chunk}.csv"
+        vote = dict(_rows(annotation, columns=2)).get("majorityvote")
+        if vote is None or set(vote) - {*TAGS, *UNSCORED_TAGS}:
+            raise _damaged(annotation, "has no majorityvote made of tag letters")
+        file = f"chunks/{chunk}{STEREO_SUFFIX}"
+        labels = tuple(tag for tag in TAGS if tag in vote)
+        return Clip(file, self.folder / file, labels, chunk.rpartition("_chunk")[0], fold)
+
+    def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
+        test = [clip for clip in self.clips if clip.fold == fold]
+        train = [clip for clip in self.clips if clip.fold not in (fold, "eval")]
+        if self.protocol == "strict":
+            # The organisers' folds stand, though a few of their segments lie in several.
+            segments = {clip.group for clip in test}
+            train = [clip for clip in train if clip.fold or clip.group not in segments]
+        return train, test
+
+    def notes(self, fold: str) -> list[str]:
+        notes = super().notes(fold)
+        if self.protocol == "paper" and fold in DEVELOPMENT_FOLDS:
+            notes.append(
+                "data.protocol=paper trains on chunks recorded seconds away from test chunks, "
+                "which can flatter a score."
+            )
+        return notes
+
+    def published(self, system: str, fold: str) -> dict[str, list[float]]:
+        # The development figures are means over five folds, so no single run matches them.
+        if self.verified and fold == "eval" and system in PUBLISHED_EVALUATION:
+            return {"Xu et al.": PUBLISHED_EVALUATION[system]}
+        return {}
+
+    def submissions(self, fold: str, clips: Sequence[Clip], scores: Tensor) -> dict[str, str]:
+        if fold != "eval":
+            return {}
+        lines = (
+            f"{clip.path.name.removesuffix(STEREO_SUFFIX)}.16kHz.wav,{tag},{score}\n"
+            for clip, row in zip(clips, scores.tolist(), strict=True)
+            for tag, score in zip(TAGS, row, strict=True)
+        )
+        return {"submission.csv": "".join(lines)}
+
+
+def _rows(path: Path, columns: int) -> list[list[str]]:
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            rows = [[cell.strip() for cell in row] for row in csv.reader(file)]
+    except FileNotFoundError:
+        raise _damaged(path, "is missing") from None
+    except (UnicodeDecodeError, csv.Error):
+        raise _damaged(path, "is not a UTF-8 table") from None
+    for line, row in enumerate(rows, 1):
+        if any(row) and len(row) != columns:
+            raise _damaged(path, f"needs {columns} comma-separated values on line {line}")
+    return [row for row in rows if any(row)]
+
+
+def _damaged(path: Path, problem: str) -> UserError:
+    return UserError(f"{path} {problem}. Restore it from the corpus's archive.")

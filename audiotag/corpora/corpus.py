@@ -1,0 +1,101 @@
+"""What a corpus reader provides. Nothing downstream knows which corpus it is working on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt
+from torch import Tensor
+
+from audiotag.data.clips import Clip
+from audiotag.data.splits import Split, hold_out_validation
+from audiotag.errors import UserError
+from audiotag.task import Task
+
+
+@dataclass(kw_only=True)
+class Corpus(ABC):
+    """Its fields are the keys of `data` in the config."""
+
+    root: str | None = None
+    split_seed: NonNegativeInt = 0
+    valid_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What results call the corpus. Generated data says that it is."""
+
+    @property
+    @abstractmethod
+    def task(self) -> Task: ...
+
+    @property
+    @abstractmethod
+    def folds(self) -> tuple[str, ...]:
+        """Their names, the default first. `all` is always added."""
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """What class names that are only codes stand for."""
+        return {}
+
+    @abstractmethod
+    def fetch(self) -> Path:
+        """Find, download or generate the corpus, and return its folder."""
+
+    @abstractmethod
+    def read(self) -> list[Clip]:
+        """Every clip, from `self.folder`."""
+
+    def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
+        """The clips to learn from, and the clips to test on."""
+        return (
+            [clip for clip in self.clips if clip.fold != fold],
+            [clip for clip in self.clips if clip.fold == fold],
+        )
+
+    def notes(self, fold: str) -> list[str]:
+        """What the reader of a score should know."""
+        return []
+
+    def published(self, system: str, fold: str) -> dict[str, list[float]]:
+        """Rows of published scores, per class and then the mean, that are fair to compare with.
+
+        `system` is the selected model, features and spatial options, joined by spaces.
+        """
+        return {}
+
+    def submissions(self, fold: str, clips: Sequence[Clip], scores: Tensor) -> dict[str, str]:
+        """The challenge's files for these test scores, as name -> text."""
+        return {}
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.fetch().resolve()
+
+    @cached_property
+    def clips(self) -> list[Clip]:
+        return self.read()
+
+    def fold_named(self, fold: int | str | None) -> str:
+        name = self.folds[0] if fold is None else str(fold)
+        if name not in (*self.folds, "all"):
+            raise UserError(
+                f"fold={name} does not exist in {self.title}. "
+                f"Choose from: {', '.join(self.folds)}, all."
+            )
+        return name
+
+    def split(self, fold: str) -> Split:
+        if fold == "all":
+            train, test = [clip for clip in self.clips if clip.labels is not None], list[Clip]()
+        else:
+            train, test = self.divide(fold)
+        if not train or (not test and fold != "all"):
+            part = "test" if train else "training"
+            raise UserError(f"fold={fold} has no {part} clips in {self.folder}. Choose another.")
+        return hold_out_validation(train, test, self.task, self.valid_fraction, self.split_seed)

@@ -1,0 +1,112 @@
+"""Fetches a corpus's archives: resumed, verified, unpacked safely, and only once."""
+
+import hashlib
+import tarfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import requests
+from rich.progress import DownloadColumn, TransferSpeedColumn
+
+from audiotag.console import console, progress_bar
+from audiotag.errors import UserError
+from audiotag.files import locked, require_space
+
+TIMEOUT_SECONDS = (15, 60)  # to connect, and between two blocks
+# Audio hardly compresses, so this bounds what an archive unpacks to.
+UNPACKED_RATIO = 1.5
+
+
+@dataclass(frozen=True)
+class Archive:
+    url: str
+    size: int
+    md5: str
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+class DownloadError(UserError):
+    """The server could not be reached, or broke off."""
+
+
+def fetch_archives(archives: Sequence[Archive], folder: Path, mirror: str | None = None) -> None:
+    """Unpack the archives into `folder`, one at a time, skipping those that are already there."""
+    if not _pending(archives, folder):
+        return
+    with locked(folder):
+        pending = _pending(archives, folder)
+        if not pending:
+            return
+        sizes = [archive.size for archive in pending]
+        arrived = sum(part.stat().st_size for part in folder.glob("*.part"))
+        require_space(folder, int(UNPACKED_RATIO * sum(sizes)) + max(sizes) - arrived, "The corpus")
+        for archive in pending:
+            part = folder / f"{archive.name}.part"
+            url = f"{mirror.rstrip('/')}/{archive.name}" if mirror else archive.url
+            _download(url, archive, part)
+            _verify(url, archive, part)
+            _unpack(archive, part, folder)
+            _marker(archive, folder).touch()
+            part.unlink()
+
+
+def _marker(archive: Archive, folder: Path) -> Path:
+    return folder / f".{archive.name}.unpacked"
+
+
+def _pending(archives: Sequence[Archive], folder: Path) -> list[Archive]:
+    return [archive for archive in archives if not _marker(archive, folder).exists()]
+
+
+def _download(url: str, archive: Archive, part: Path) -> None:
+    have = part.stat().st_size if part.exists() else 0
+    if have >= archive.size:
+        return
+    console.print(f"Downloading {url} ({archive.size / 1e9:.1f} GB)")
+    headers = {"Range": f"bytes={have}-", "Accept-Encoding": "identity"}
+    try:
+        with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+            if response.status_code == requests.codes.range_not_satisfiable:
+                return  # the server's file is shorter than ours should be; the checksum will tell
+            response.raise_for_status()
+            resumed = response.status_code == requests.codes.partial_content
+            with (
+                part.open("ab" if resumed else "wb") as file,
+                progress_bar(DownloadColumn(), TransferSpeedColumn()) as bar,
+            ):
+                task = bar.add_task(archive.name, total=archive.size, completed=file.tell())
+                for block in response.iter_content(1 << 16):
+                    bar.advance(task, file.write(block))
+                    if file.tell() > archive.size:
+                        break
+    except requests.RequestException as error:
+        if isinstance(error, requests.HTTPError):
+            cause = f"the server answered {error.response.status_code} {error.response.reason}"
+        else:
+            cause = "the connection failed"
+        raise DownloadError(
+            f"Cannot download {url}: {cause}. The same command resumes the download."
+        ) from None
+
+
+def _verify(url: str, archive: Archive, part: Path) -> None:
+    with console.status(f"Checking {archive.name}"), part.open("rb") as file:
+        md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    if md5 != archive.md5:
+        part.unlink()
+        raise DownloadError(
+            f"{url} arrived with MD5 {md5} instead of {archive.md5}, and was discarded. "
+            "The same command downloads it again."
+        )
+
+
+def _unpack(archive: Archive, part: Path, folder: Path) -> None:
+    try:
+        with console.status(f"Unpacking {archive.name}"), tarfile.open(part) as tar:
+            tar.extractall(folder, filter="data")
+    except tarfile.TarError as error:
+        raise UserError(f"{part} is not safe to unpack: {error}") from None

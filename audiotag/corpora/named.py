@@ -1,0 +1,55 @@
+"""A published corpus: found at `data.root`, or else downloaded into the cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from audiotag.corpora.corpus import Corpus
+from audiotag.corpora.download import Archive, DownloadError, fetch_archives
+from audiotag.errors import UserError
+from audiotag.files import cache_folder
+
+
+@dataclass(kw_only=True)
+class NamedCorpus(Corpus):
+    mirror: str | None = None  # a base URL that serves the same archives
+
+    folder_name: ClassVar[str]  # what the archives unpack to
+    landmark: ClassVar[str]  # a file that tells this corpus's folder from any other
+    archives: ClassVar[Sequence[Archive]]
+    demo: ClassVar[str]  # the `data` option of its generated counterpart
+
+    def fetch(self) -> Path:
+        if self.root is None:
+            return self.download(self.archives) / self.folder_name
+        root = Path(self.root).expanduser()
+        for folder in (root, root / self.folder_name):
+            if (folder / self.landmark).is_file():
+                return folder
+        problem = f"holds no {self.landmark}" if root.is_dir() else "is not a folder"
+        raise UserError(
+            f"data.root={self.root} {problem}. Point it at {self.folder_name} or the folder above, "
+            f"leave it out to download the corpus, or try generated data with data={self.demo}."
+        )
+
+    def download(self, archives: Sequence[Archive]) -> Path:
+        folder = cache_folder() / "downloads" / self.folder_name
+        try:
+            fetch_archives(archives, folder, self.mirror)
+        except DownloadError as error:
+            raise UserError(
+                f"{error}\nOr use a copy that you have with data.root=DIR, "
+                f"or try generated data with data={self.demo}."
+            ) from None
+        return folder
+
+    @property
+    def verified(self) -> bool:
+        """Any audio can be laid out like the corpus; only our own download is known to be it."""
+        return self.root is None
+
+    def notes(self, fold: str) -> list[str]:
+        if self.verified:
+            return []
+        return ["The audio at data.root was not checked against the published corpus."]

@@ -1,0 +1,1 @@
+"""The clip table, its splits, and the store of decoded waveforms."""

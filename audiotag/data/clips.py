@@ -1,0 +1,14 @@
+"""The clip table: the rows that every corpus reader gives."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Clip:
+    file: str  # its name in results, the same wherever the corpus lies
+    path: Path
+    labels: tuple[str, ...] | None  # None where they are not public
+    group: str  # clips of one group are too alike to lie on both sides of a split
+    fold: str | None = None  # the fold that tests it
+    subset: str = ""  # a part of the test clips that is also scored by itself

@@ -1,0 +1,80 @@
+"""Training, validation and test parts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from audiotag.data.clips import Clip
+from audiotag.errors import UserError
+from audiotag.task import Task
+
+# Leaving a class out of validation is as bad as missing its share by this much.
+ABSENCE_COST = 0.4**2
+# The search tries as many orders of the groups as fit in this many steps.
+SEARCH_STEPS = 5_000
+
+
+@dataclass(frozen=True)
+class Split:
+    train: list[Clip]
+    valid: list[Clip]
+    test: list[Clip]
+
+    def __iter__(self) -> Iterator[tuple[str, Clip]]:
+        """Every clip, after the name of its part."""
+        for part in ("train", "valid", "test"):
+            for clip in getattr(self, part):
+                yield part, clip
+
+
+def hold_out_validation(
+    clips: list[Clip], test: list[Clip], task: Task, fraction: float, seed: int
+) -> Split:
+    """Move whole groups into validation: near `fraction` of each class, and never all of one."""
+    groups, group_of_clip = np.unique([clip.group for clip in clips], return_inverse=True)
+    counts = np.zeros((len(groups), len(task.classes) + 1))
+    np.add.at(counts[:, :-1], group_of_clip, task.targets(c.labels or () for c in clips).numpy())
+    counts[:, -1] = np.bincount(group_of_clip)
+    counts = counts[:, counts.any(0)]
+    shares = counts / counts.sum(0)
+
+    # A group that also has test clips would let them steer the choice of epoch.
+    tested = {clip.group for clip in test}
+    candidates = [index for index, group in enumerate(groups) if group not in tested]
+    rng = np.random.default_rng(seed)
+    tries = max(1, min(100, SEARCH_STEPS // max(1, len(candidates))))
+    _, chosen = min(_choose(shares, rng.permutation(candidates), fraction) for _ in range(tries))
+    if not chosen:
+        raise UserError(
+            f"The {len(clips)} training clips lie in {len(groups)} group(s), and none can be held "
+            "out for validation without taking a whole class away. Add clips from other groups."
+        )
+    held_out = set(groups[chosen])
+    return Split(
+        train=[clip for clip in clips if clip.group not in held_out],
+        valid=[clip for clip in clips if clip.group in held_out],
+        test=test,
+    )
+
+
+def _choose(shares: np.ndarray, order: np.ndarray, fraction: float) -> tuple[float, list[int]]:
+    """Take each group in turn if that brings the held-out shares nearer to `fraction`."""
+    held, cost, chosen = np.zeros(shares.shape[1]), np.inf, []
+    for group in order:
+        trial = held + shares[group]
+        trial_cost = ((trial - fraction) ** 2).sum() + ABSENCE_COST * (trial == 0).sum()
+        if trial_cost < cost and trial.max() < 1 - 1e-9:
+            held, cost = trial, trial_cost
+            chosen.append(int(group))
+    return cost, chosen
+
+
+def classes_tested_on_seen_groups(split: Split) -> list[str]:
+    """Classes whose every test clip shares its group with training clips."""
+    trained = {clip.group for clip in split.train}
+    tested = {label for clip in split.test for label in clip.labels or ()}
+    unseen = {
+        label for clip in split.test if clip.group not in trained for label in clip.labels or ()
+    }
+    return sorted(tested - unseen)
