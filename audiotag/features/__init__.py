@@ -1,0 +1,1 @@
+"""Front ends, spatial features and augmentation."""

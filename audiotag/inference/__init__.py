@@ -1,0 +1,1 @@
+"""The Tagger and its model file."""

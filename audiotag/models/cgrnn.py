@@ -1,0 +1,70 @@
+"""The convolutional gated recurrent network of Xu et al. 2017 (arXiv 1702.07787)."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from audiotag.errors import UserError
+from audiotag.features.front_end import Stream
+from audiotag.models.frame_cnn import FrameCNN
+from audiotag.models.gru import BiGRU
+from audiotag.models.network import Network, Patching
+
+
+class CGRNN(Network):
+    def __init__(
+        self,
+        classes: int,
+        streams: Sequence[Stream],
+        filters: PositiveInt,
+        gru_units: PositiveInt,
+        gru_layers: PositiveInt,
+        dense_units: PositiveInt,
+        dropout: Annotated[float, Field(ge=0, lt=1)],
+        patch_frames: PositiveInt,
+        train_hop: PositiveInt,
+        valid_hop: PositiveInt,
+        score_hop: PositiveInt,
+    ) -> None:
+        super().__init__(Patching(patch_frames, train_hop, valid_hop, score_hop))
+        self.stream_sizes = [stream.bins for stream in streams]
+        self.frame_cnns = nn.ModuleList(FrameCNN(filters, _filter_length(s)) for s in streams)
+        self.recurrent = BiGRU(filters * len(streams), gru_units, gru_layers)
+        self.head = nn.Sequential(
+            nn.Linear(2 * gru_units, dense_units),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(dense_units, classes),
+        )
+
+    def forward(self, patches: Tensor) -> Tensor:
+        return self._classify(self._encode_frames(patches))
+
+    def slide(self, features: Tensor, hop: int) -> Tensor:
+        # A frame is encoded by itself, so overlapping patches can share the result.
+        patches = self.patching.cut(self._encode_frames(features), hop)
+        return self._classify(patches.flatten(0, 1)).unflatten(0, patches.shape[:2])
+
+    def _encode_frames(self, features: Tensor) -> Tensor:
+        """(batch, frames, bins) -> (batch, frames, filters of all streams)"""
+        streams = zip(self.frame_cnns, features.split(self.stream_sizes, dim=2), strict=True)
+        return torch.cat([cnn(stream) for cnn, stream in streams], dim=2)
+
+    def _classify(self, encoded: Tensor) -> Tensor:
+        """(batch, frames, filters) -> (batch, classes)"""
+        ahead, back = self.recurrent(encoded.transpose(0, 1)).chunk(2, dim=2)
+        return self.head(torch.cat([ahead[-1], back[0]], dim=1))
+
+
+def _filter_length(stream: Stream) -> int:
+    # The paper's filters span about three quarters of a frame.
+    length = stream.filter_length or max(1, 3 * stream.bins // 4)
+    if length > stream.bins:
+        raise UserError(
+            f"CGRNN's filters ({stream.key}.filter_length={length}) are longer than a frame of "
+            f"{stream.key}, which has {stream.bins} values. Lower {stream.key}.filter_length."
+        )
+    return length
