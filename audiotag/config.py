@@ -1,0 +1,104 @@
+"""Between a command line and Hydra: quoting, plain values, and readable errors."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from audiotag.errors import UserError, suggest
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries conf/ inside the package; a checkout has it alongside.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+# Keys whose values are paths or column names, unless already quoted, null or a sweep.
+TEXT_OVERRIDE = re.compile(
+    r"""(\+{0,2}(?:output|data\.(?:root|mirror|path|file|label|group|fold))=)"""
+    r"""(?!null\Z|choice\(.*\)\Z|".*"\Z|'.*'\Z)(.+)""",
+    re.DOTALL,
+)
+
+
+def quote_text(argument: str) -> str:
+    """Hydra would choke on `take=1, (é)`, and read `2024_01` as a number."""
+    if match := TEXT_OVERRIDE.fullmatch(argument):
+        return match[1] + QuotedString(match[2], Quote.single).with_quotes()
+    return argument
+
+
+def plain_config(config: DictConfig, choices: dict[str, Any]) -> dict[str, Any]:
+    """The resolved config as plain values, with the option that was selected in each group."""
+    values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    chosen = {k: v for k, v in choices.items() if v is not None and not k.startswith("hydra/")}
+    return {**values, "choices": chosen}
+
+
+def compose(overrides: Sequence[str]) -> dict[str, Any]:
+    """The config that these command-line overrides give."""
+    with as_user_errors(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        config = hydra.compose("config", [*map(quote_text, overrides)], return_hydra_config=True)
+        choices = dict(config.hydra.runtime.choices)
+        with open_dict(config):
+            del config["hydra"]
+        return plain_config(config, choices)
+
+
+@contextmanager
+def as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(_explain(error)) from None
+    except OSError as error:
+        if error.errno is None:
+            raise
+        place = f"{error.filename}: " if error.filename else ""
+        raise UserError(
+            f"{place}{error.strerror}. Runs are written to output=DIR, and data to AUDIOTAG_CACHE."
+        ) from None
+
+
+def _explain(error: Exception) -> str:
+    """Hydra answers a misspelt key by offering to add it. Offer the right key instead."""
+    message = str(error).partition("Config search path:")[0].strip()
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, option = error.missing_cfg_file.rpartition("/")
+        return f"{group}={option} does not exist. {suggest(option, error.options)}"
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read the argument {error.override}. Settings are written KEY=VALUE."
+    if (match := re.match(r"Could not override '(.+)'\.", message)) and match[1] != "experiment":
+        return (
+            f"Unknown key {match[1]}. {_nearest_key(match[1])}"
+            f"To add a key that the config lacks, write +{match[1]}=VALUE."
+        )
+    if isinstance(error.__cause__, OmegaConfBaseException):
+        message += f": {str(error.__cause__).splitlines()[0]}"
+    return message
+
+
+def _nearest_key(key: str) -> str:
+    known = {"+experiment"}
+    for path in CONF.rglob("*.yaml"):
+        is_global = path.parent == CONF or "@package _global_" in path.read_text()
+        content = OmegaConf.to_container(OmegaConf.load(path))
+        known.update(_keys(content, "" if is_global else f"{path.parent.name}."))
+        known.add(path.parent.name)
+    if key in known:
+        return "It belongs to an option that is not selected. "
+    hint = suggest(key, known)
+    return f"{hint} " if hint.endswith("?") else ""
+
+
+def _keys(node: Any, prefix: str) -> Iterator[str]:
+    for name, value in node.items():
+        yield f"{prefix}{name}"
+        if isinstance(value, dict):
+            yield from _keys(value, f"{prefix}{name}.")

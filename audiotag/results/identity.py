@@ -1,0 +1,105 @@
+"""Names a run by everything that decides its result, so that a result is never stale."""
+
+import ast
+import hashlib
+import importlib.util
+import json
+import re
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+# Settings that say where or how quickly a run happens, not what it finds.
+INCIDENTAL_KEYS = {
+    *("output", "logger", "choices", "loader.workers", "data.root", "data.path", "data.mirror"),
+}
+LIBRARY_FOLDERS = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys and their values, less the incidental ones."""
+    for name, value in config.items():
+        key = f"{prefix}{name}"
+        if key in INCIDENTAL_KEYS:
+            continue
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def run_name(config: Mapping[str, Any], data_fingerprint: str, code_fingerprint: str) -> str:
+    choices = config["choices"]
+    words = [choices.get(group) for group in ("debug", "data", "model", "features", "spatial")]
+    words[0] = words[0] and "debug"
+    words += [f"fold_{config['fold']}", f"seed_{config['seed']}"]
+    readable = "-".join(re.sub(r"\W", "_", w)[:24] for w in words if w not in (None, "none"))
+    return f"{readable}-{digest([dict(flatten(config)), data_fingerprint, code_fingerprint])[:10]}"
+
+
+def code_fingerprint(config: Mapping[str, Any], *modules: str) -> str:
+    """A digest of `modules`, the config's targets, and our or the user's code that they import."""
+    targets = [value for key, value in flatten(config) if key.endswith("._target_")]
+    return digest({name: _source_digest(path) for name, path in _sources([*modules, *targets])})
+
+
+def _sources(names: list[str]) -> Iterable[tuple[str, Path]]:
+    # A user's own package counts even when it is installed; the libraries beneath it do not.
+    own = {name.partition(".")[0] for name in names} - {"torch", "torchaudio", "nnAudio"}
+    found: dict[str, Path] = {}
+    while names:
+        parts = re.split(r"[.:]", names.pop())
+        for length in range(1, len(parts) + 1):
+            name = ".".join(parts[:length])
+            path = _module_file(name)
+            # audiotag's own __init__ only serves `audiotag.load`.
+            if name == "audiotag" or name in found or path is None:
+                continue
+            if parts[0] in own or not any(map(path.is_relative_to, LIBRARY_FOLDERS)):
+                found[name] = path
+                names += _imports(name, path)
+    return found.items()
+
+
+def _module_file(name: str) -> Path | None:
+    """A module's source file, found without importing it."""
+    top, *rest = name.split(".")
+    try:
+        spec = importlib.util.find_spec(top)
+    except ValueError:  # `__main__`, in a script
+        return None
+    if spec is None:
+        return None
+    if not rest:
+        return Path(spec.origin) if spec.origin and spec.origin.endswith(".py") else None
+    for folder in spec.submodule_search_locations or ():
+        place = Path(folder, *rest)
+        for path in (place / "__init__.py", place.with_suffix(".py")):
+            if path.is_file():
+                return path
+    return None
+
+
+def _imports(name: str, path: Path) -> Iterator[str]:
+    package = name if path.stem == "__init__" else name.rpartition(".")[0]
+    for node in ast.walk(ast.parse(_source(path))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@cache  # a sweep keeps running the code that it imported, whatever is edited meanwhile
+def _source(path: Path) -> bytes:
+    return path.read_bytes().replace(b"\r\n", b"\n")
+
+
+def _source_digest(path: Path) -> str:
+    return hashlib.sha256(_source(path)).hexdigest()

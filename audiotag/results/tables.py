@@ -1,0 +1,24 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from audiotag.files import write_text
+
+# Text that a spreadsheet would run as a formula, or that already starts with our guard.
+NEEDS_GUARD = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)[=+\-@\t\r']")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that could be a formula gets a leading apostrophe; a reader strips exactly one."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for row in (header, *rows):
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and NEEDS_GUARD.match(cell) else cell
+            for cell in row
+        )
+    write_text(path, text.getvalue())

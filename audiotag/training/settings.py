@@ -1,0 +1,121 @@
+"""A job's config, checked before any data is fetched."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pytorch_lightning import Trainer
+
+from audiotag.errors import UserError
+from audiotag.parts import build, checked_arguments, checked_value
+
+# Trainer arguments that a run's record depends on.
+FIXED_TRAINER_ARGUMENTS: dict[str, Any] = {
+    "enable_checkpointing": False,
+    "enable_model_summary": False,
+    "enable_progress_bar": False,
+    "num_sanity_val_steps": 0,
+    "check_val_every_n_epoch": 1,
+    "val_check_interval": None,
+    "limit_val_batches": None,
+    "reload_dataloaders_every_n_epochs": 1,
+    "use_distributed_sampler": False,
+    "fast_dev_run": False,
+    "overfit_batches": 0,
+}
+# Training is in these; the weights, features and scores stay float32.
+PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    batch_size: PositiveInt
+    optimizer: dict[str, Any]
+
+    def build_optimizer(self, parameters: Any, fused: bool = True) -> torch.optim.Optimizer:
+        return build("recipe.optimizer", self.optimizer, params=parameters, fused=fused)
+
+
+@dataclass(frozen=True)
+class Loader:
+    workers: NonNegativeInt | None = None
+    feature_memory_gb: NonNegativeFloat = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The config's top level. `choices` is the option selected in each group."""
+
+    data: dict[str, Any]
+    features: dict[str, Any]
+    spatial: dict[str, Any]
+    model: dict[str, Any]
+    augment: dict[str, Any]
+    trainer: dict[str, Any]
+    logger: dict[str, Any]
+    recipe: Recipe
+    loader: Loader
+    fold: int | str | None
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    output: str
+    choices: dict[str, str]
+
+    @classmethod
+    def check(cls, config: Mapping[str, Any]) -> "Settings":
+        sections = {
+            "recipe": _section("recipe", Recipe, config),
+            "loader": _section("loader", Loader, config),
+            "trainer": _trainer_arguments(_mapping("trainer", config)),
+        }
+        settings = cls(**checked_arguments("", cls, {**config, **sections}))
+        settings.recipe.build_optimizer([torch.zeros(1, requires_grad=True)])
+        return settings
+
+
+def _mapping(key: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    return checked_value(key, config.get(key), dict[str, Any])
+
+
+def _section(key: str, kind: type, config: Mapping[str, Any]) -> Any:
+    return kind(**checked_arguments(key, kind, _mapping(key, config)))
+
+
+def _trainer_arguments(spec: dict[str, Any]) -> dict[str, Any]:
+    """Lightning's arguments, with `auto` replaced by what this machine gives."""
+    if taken := sorted(spec.keys() & {*FIXED_TRAINER_ARGUMENTS, "callbacks", "logger", "plugins"}):
+        raise UserError(f"trainer.{taken[0]} is set by audiotag and cannot be changed.")
+    precision = str(spec.get("precision", "auto"))
+    arguments = checked_arguments("trainer", Trainer, {**spec, "precision": None})
+    for name in ("max_epochs", "accumulate_grad_batches"):
+        checked_value(f"trainer.{name}", arguments.get(name), PositiveInt)
+    if arguments.get("limit_train_batches") == 0:
+        raise UserError("trainer.limit_train_batches=0 would train nothing.")
+
+    choice = arguments.get("accelerator", "auto")
+    checked_value("trainer.accelerator", choice, Literal["auto", "cpu", "gpu", "cuda"])
+    accelerator = "cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu"
+    if choice in ("gpu", "cuda") and accelerator == "cpu":
+        raise UserError(f"trainer.accelerator={choice}, but torch finds no CUDA device.")
+    devices = arguments.setdefault("devices", 1)
+    if devices != 1 and not (isinstance(devices, list) and len(devices) == 1):
+        raise UserError(f"trainer.devices={devices}: a run uses one device. Give 1, or [INDEX].")
+
+    if precision == "auto":
+        precision = "bf16" if has_fast_bf16(accelerator) else "32"
+    precision = PRECISIONS.get(precision, precision)
+    if precision not in PRECISIONS.values():
+        choices = ", ".join(PRECISIONS.values())
+        raise UserError(f"trainer.precision cannot be {precision}. Choose from: auto, {choices}.")
+    if precision == "16-mixed" and accelerator == "cpu":
+        raise UserError("trainer.precision=16-mixed needs a GPU. Use auto or bf16-mixed.")
+    return arguments | {"accelerator": accelerator, "precision": precision}
+
+
+def has_fast_bf16(accelerator: str) -> bool:
+    """Elsewhere bf16 is emulated, and slower than float32."""
+    if accelerator == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return any(map(capabilities.get, ("avx512_bf16", "amx_bf16")))

@@ -1,0 +1,52 @@
+defaults:
+  - _self_
+  - data: chime_home
+  - features: mfb
+  - spatial: none
+  - augment: none
+  - trainer: default
+  - logger: csv
+  - model: cgrnn  # after trainer: a model's file also sets its recipe and its epochs
+  - debug: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+fold: null  # the corpus's first
+seed: 0  # weights, batch order and augmentation; never the split
+output: runs
+
+recipe:
+  batch_size: 100  # patches per optimiser step
+  optimizer:
+    _target_: torch.optim.Adam
+    lr: 0.001
+
+loader:
+  workers: null  # processes that read waveforms; null: none on a CPU, up to 8 for a GPU
+  feature_memory_gb: 4  # features are computed once and kept if they fit in this
+
+hydra:
+  # A job writes only in its run folder, which is named once its data is known.
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${output}/.hydra/${now:%Y%m%d-%H%M%S-%f}
+    subdir: .
+  job:
+    name: audiotag
+    chdir: false
+  help:
+    template: |
+      Train and test a system.
+
+        python -m audiotag.run +experiment=mfb_imd data=demo_home
+        python -m audiotag.run -m +experiment=mfb_imd fold=0,1,2,3,4
+
+      Options, chosen as GROUP=OPTION (an experiment as +experiment=OPTION):
+
+      $APP_CONFIG_GROUPS
+      Settings, changed as KEY=VALUE:
+
+      $CONFIG
+      --hydra-help lists Hydra's own flags.

@@ -1,0 +1,6 @@
+_target_: audiotag.corpora.chime_home.ChimeHome
+root: null  # null: download into AUDIOTAG_CACHE
+mirror: null
+protocol: strict  # or paper
+valid_fraction: 0.1
+split_seed: 0

@@ -1,0 +1,4 @@
+_target_: audiotag.training.loggers.WeightsAndBiases
+project: audiotag
+entity: null
+offline: false

@@ -1,0 +1,6 @@
+_target_: audiotag.features.spatial.LevelDifference
+n_fft: 512
+hop_length: ${oc.select:features.hop_length,256}
+window: hamming_symmetric
+center: ${oc.select:features.center,true}
+filter_length: 200

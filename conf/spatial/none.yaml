@@ -1,0 +1,2 @@
+# The channel mean alone.
+{}
