@@ -1,0 +1,9 @@
+import pytest
+
+from tests.corpora.server import serving
+
+
+@pytest.fixture
+def server():
+    with serving() as running:
+        yield running

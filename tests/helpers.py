@@ -1,0 +1,56 @@
+"""Small jobs and files for tests."""
+
+import csv
+import subprocess
+import sys
+
+import numpy as np
+import soundfile
+import torch
+
+from audiotag.config import compose
+from audiotag.inference.tagger import Tagger
+from audiotag.task import Task
+from audiotag.training.job import Job
+
+TINY_DATA = ["data=demo_home", "data.segments=12", "data.chunks_per_segment=4"]
+TINY_CGRNN = [
+    *("model.filters=8", "model.gru_units=8", "model.gru_layers=2", "model.dense_units=16"),
+    *("model.score_hop=4", "model.train_hop=30"),
+]
+QUICK = ["trainer.max_epochs=1", "trainer.accelerator=cpu"]
+TINY = [*TINY_DATA, *TINY_CGRNN, *QUICK]
+TAGS = Task(tuple("cmfvpbo"), "tags", 4.0)
+
+
+def tiny_job(output, *overrides):
+    return Job(compose([*TINY, f"output={output}", *overrides]))
+
+
+def make_tagger(*overrides, task=TAGS):
+    torch.manual_seed(0)
+    return Tagger(task, compose(overrides)).eval()
+
+
+def run_command(*arguments, cwd, module="audiotag.run", env=None):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
+
+
+def noise(*shape, seed=0):
+    return (0.1 * np.random.default_rng(seed).standard_normal(shape)).astype(np.float32)
+
+
+def write_wav(path, waveform, rate=16_000, subtype="FLOAT"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, waveform.T, rate, subtype=subtype)
+    return path
+
+
+def read_rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def read_scores(path):
+    return np.array([[float(cell) for cell in list(row.values())[1:]] for row in read_rows(path)])

@@ -1,0 +1,94 @@
+"""The commands as users type them, each in a process of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from audiotag.config import CONF
+from tests.helpers import QUICK, TINY, TINY_CGRNN, run_command
+
+PROJECT = Path(__file__).parents[1]
+
+
+def test_a_wheel_trains_in_any_folder_and_leaves_only_its_run(tmp_path):
+    built = run_command("build", "-t", "wheel", "-d", tmp_path, module="hatchling", cwd=PROJECT)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    shipped = tmp_path / "site/audiotag/conf"
+    assert {path.relative_to(shipped) for path in shipped.rglob("*.yaml")} == {
+        path.relative_to(CONF) for path in CONF.rglob("*.yaml")
+    }
+    # Only the wheel's copy has this seed, so the run shows which copy it used.
+    config = shipped / "config.yaml"
+    config.write_text(config.read_text().replace("seed: 0", "seed: 77"))
+    (work := tmp_path / "work").mkdir()
+    env = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    result = run_command("+experiment=mfb_imd", *TINY, "output=take=1, (é)", cwd=work, env=env)
+
+    assert result.returncode == 0, result.stderr
+    assert result.stderr == ""
+    (run,) = work.glob("*/*")
+    assert run.parent.name == "take=1, (é)" and "seed_77" in run.name
+    score = json.loads((run / "metrics.json").read_text())["score"]
+    for expected in ("child speech", "generated", f"{score:.3f}", str(run)):
+        assert expected in result.stdout
+
+
+def test_a_sweep_runs_every_combination_and_lists_its_failures(tmp_path):
+    sweep = ["features=mfb,spec,raw", "spatial=none,imd", "fold=9,1"]
+    result = run_command("-m", "+experiment=mfb_imd", *TINY, *sweep, cwd=tmp_path)
+    assert result.returncode == 1
+    assert "6 job(s) failed" in result.stderr and "Traceback" not in result.stderr
+    assert len(list(tmp_path.glob("runs/*fold_1*/metrics.json"))) == 6
+    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        (["trainer.max_epoch=1"], ["trainer.max_epochs"]),
+        (["data.mirror={url}"], ["Cannot download", "data.root=", "data=demo_home"]),
+        ([*TINY, "output=/dev/null/runs"], ["/dev/null/runs", "output="]),
+    ],
+)
+def test_a_mistake_ends_in_a_few_lines(tmp_path, refusing_url, overrides, words):
+    result = run_command(*(o.format(url=refusing_url) for o in overrides), cwd=tmp_path)
+    assert result.returncode == 1
+    assert len(result.stderr.splitlines()) <= 3
+    assert all(word in result.stderr for word in words)
+    assert not list(tmp_path.iterdir())
+
+
+def test_prepare_decodes_every_fold_ahead(home_copy, empty_cache, tmp_path):
+    overrides = ["+experiment=mfb_imd", f"data.root={home_copy.parent}", *TINY_CGRNN, *QUICK]
+    command = [Path(sys.executable).with_name("audiotag"), "prepare", *overrides]
+    prepared = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "Decoding 48" in prepared.stdout and not (tmp_path / "runs").exists()
+    trained = run_command(*overrides, "fold=eval", "spatial=none", cwd=tmp_path)
+    assert trained.returncode == 0 and "Decoding" not in trained.stdout
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_stopped_run_fails_and_writes_no_result(tmp_path, stop):
+    command = [sys.executable, "-m", "audiotag.run", *TINY, "trainer.max_epochs=2000"]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        next(line for line in process.stdout if line.startswith("Epoch"))
+        process.send_signal(stop)
+        _, errors = process.communicate(timeout=60)
+    assert process.returncode == 128 + stop and "Traceback" not in errors
+    assert list(tmp_path.glob("runs/*/stage1.ckpt"))
+    assert not list(tmp_path.glob("runs/*/metrics.json"))
