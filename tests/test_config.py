@@ -57,7 +57,7 @@ def test_any_path_arrives_unchanged(name):
         ("+experiment=mfb_idm", "Did you mean mfb_imd?"),
         ("experiment=mfb", "+experiment=mfb"),
         ("fold", "Settings are written KEY=VALUE"),
-        ("fold=5", "fold=5 does not exist in CHiME-Home. Choose from: 0, 1, 2, 3, 4, eval, all."),
+        ("fold=5", "fold=5 does not exist. Choose from: 0, 1, 2, 3, 4, eval, all."),
         ("data.protocol=loose", "'strict' or 'paper'"),
         ("seed=-1", "seed cannot be -1"),
         ("recipe.batch_size=0", "recipe.batch_size cannot be 0"),

@@ -43,7 +43,7 @@ PUBLISHED_EVALUATION = {
 class ChimeHome(NamedCorpus):
     protocol: Literal["strict", "paper"] = "strict"
 
-    title = "CHiME-Home"
+    name = "CHiME-Home"
     task = Task(tuple(TAGS), "tags", clip_seconds=4.0)
     descriptions = TAGS
     folds = (*DEVELOPMENT_FOLDS, "eval")

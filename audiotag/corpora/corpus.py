@@ -85,8 +85,7 @@ class Corpus(ABC):
         name = self.folds[0] if fold is None else str(fold)
         if name not in (*self.folds, "all"):
             raise UserError(
-                f"fold={name} does not exist in {self.title}. "
-                f"Choose from: {', '.join(self.folds)}, all."
+                f"fold={name} does not exist. Choose from: {', '.join(self.folds)}, all."
             )
         return name
 

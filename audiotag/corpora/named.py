@@ -14,7 +14,9 @@ from audiotag.files import cache_folder
 @dataclass(kw_only=True)
 class NamedCorpus(Corpus):
     mirror: str | None = None  # a base URL that serves the same archives
+    original: bool = False  # the user's word that `root` is an unaltered copy
 
+    name: ClassVar[str]
     folder_name: ClassVar[str]  # what the archives unpack to
     landmark: ClassVar[str]  # a file that tells this corpus's folder from any other
     archives: ClassVar[Sequence[Archive]]
@@ -47,9 +49,15 @@ class NamedCorpus(Corpus):
     @property
     def verified(self) -> bool:
         """Any audio can be laid out like the corpus; only our own download is known to be it."""
-        return self.root is None
+        return self.root is None or self.original
+
+    @property
+    def title(self) -> str:
+        return self.name if self.verified else f"Unverified audio in {self.name}'s layout"
 
     def notes(self, fold: str) -> list[str]:
         if self.verified:
             return []
-        return ["The audio at data.root was not checked against the published corpus."]
+        return [
+            f"If data.root is an unaltered copy of {self.name}, say so with data.original=true."
+        ]

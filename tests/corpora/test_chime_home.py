@@ -79,4 +79,5 @@ def test_published_scores_need_the_verified_corpus_and_the_same_fold_and_system(
     assert not ChimeHome().published("cgrnn mfb imd", "0")
     assert not ChimeHome().published("cgrnn mfb ild", "eval")
     assert not ChimeHome(root="a copy").published("cgrnn mfb imd", "eval")
+    assert ChimeHome(root="a copy", original=True).published("cgrnn mfb imd", "eval")
     assert not DemoHome().published("cgrnn mfb imd", "eval")
