@@ -5,7 +5,7 @@ import hashlib
 import importlib.util
 import json
 import re
-import sysconfig
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,6 @@ from typing import Any
 INCIDENTAL_KEYS = {
     *("output", "logger", "choices", "loader.workers", "data.root", "data.path", "data.mirror"),
 }
-LIBRARY_FOLDERS = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 
 
 def digest(value: Any) -> str:
@@ -61,10 +60,20 @@ def _sources(names: list[str]) -> Iterable[tuple[str, Path]]:
             # audiotag's own __init__ only serves `audiotag.load`.
             if name == "audiotag" or name in found or path is None:
                 continue
-            if parts[0] in own or not any(map(path.is_relative_to, LIBRARY_FOLDERS)):
+            if parts[0] in own or not _is_library(parts[0]):
                 found[name] = path
                 names += _imports(name, path)
     return found.items()
+
+
+@cache
+def _is_library(package: str) -> bool:
+    """Part of Python, or in a folder that pip installs into."""
+    spec = importlib.util.find_spec(package)
+    if package in sys.stdlib_module_names or spec is None:
+        return True
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return any(any(Path(place).parent.glob("*.dist-info")) for place in places)
 
 
 def _module_file(name: str) -> Path | None:

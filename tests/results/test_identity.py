@@ -46,14 +46,15 @@ def test_the_data_fingerprint_follows_content_not_place(home_copy, tiny_home):
 
 def test_only_the_code_that_a_run_uses_counts(tmp_path):
     shutil.copytree(Path(audiotag.__file__).parent, tmp_path / "audiotag")
-    (tmp_path / "mine.py").write_text("import numpy\nfrom my_layers import Layer\n")
+    (tmp_path / "mine.py").write_text("import library\nfrom my_layers import Layer\n")
     (tmp_path / "my_layers.py").write_text("Layer = None\n")
+    (tmp_path / "site/library-1.dist-info").mkdir(parents=True)
     config = {
         "model": {"_target_": "audiotag.models.cgrnn.CGRNN"},
         "features": {"_target_": "mine.Layer"},
     }
     script = (
-        "from audiotag.results.identity import *; "
+        "import sys; sys.path.append('site'); from audiotag.results.identity import *; "
         f"print(code_fingerprint({config}, 'audiotag.training.job'))"
     )
 
@@ -64,6 +65,7 @@ def test_only_the_code_that_a_run_uses_counts(tmp_path):
         return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
 
     unused = ["results/summary.py", "features/spatial.py", "training/loggers.py", "cli.py"]
-    assert after_editing() == after_editing(*(f"audiotag/{file}" for file in unused))
+    unused += ["models/cdnn_crnn.py", "corpora/tau2019.py"]
+    assert after_editing() == after_editing("site/library.py", *(f"audiotag/{f}" for f in unused))
     used = ["audiotag/models/gru.py", "audiotag/audio.py", "mine.py", "my_layers.py"]
     assert len({after_editing(), *map(after_editing, used)}) == 1 + len(used)
