@@ -31,8 +31,8 @@ def _prepare(overrides: list[str]) -> None:
     def prepare_job(config: dict[str, Any]) -> None:
         from audiotag.training.job import Job
 
-        recordings = Job(config).prepare()
-        print(f"{len(recordings)} clips are ready in {recordings.store.folder}")
+        job = Job(config)
+        print(f"{job.prepare()} clips are ready in {job.data.store.folder}")
 
     sys.path.append(str(Path.cwd()))  # as `python -m` does, for the user's own modules
     launch(prepare_job, overrides)

@@ -35,9 +35,6 @@ class Task:
             targets[row, [columns[name] for name in names]] = 1
         return torch.from_numpy(targets)
 
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid() if self.kind == "tags" else logits.softmax(-1)
-
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Both (examples, classes); targets may be soft."""
         if self.kind == "tags":
@@ -48,6 +45,10 @@ class Task:
         """The same loss for probabilities, such as a clip's mean over its patches."""
         scores = scores.clamp(1e-7, 1 - 1e-7)
         return self.loss(scores.logit() if self.kind == "tags" else scores.log(), targets)
+
+    def pool_patches(self, logits: Tensor) -> Tensor:
+        """(clips, patches, classes) -> the mean of each clip's probabilities, (clips, classes)"""
+        return (logits.sigmoid() if self.kind == "tags" else logits.softmax(2)).mean(1)
 
     def pool_clips(self, scores: Tensor) -> Tensor:
         """(clips, classes) -> (classes,). A tag may sound anywhere; a scene lasts throughout."""

@@ -17,6 +17,9 @@ output: runs
 
 recipe:
   batch_size: 100  # patches per optimiser step
+  mixup: false  # true: half of each batch is mixtures of the other half
+  patience: null  # stop after this many epochs without gain
+  stage2_epochs: 100  # for two-stage models; trainer.max_epochs is stage 1's
   optimizer:
     _target_: torch.optim.Adam
     lr: 0.001

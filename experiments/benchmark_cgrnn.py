@@ -4,31 +4,16 @@ python -m experiments.benchmark_cgrnn [--experiment mfb_imd] [--root DIR]
 """
 
 import argparse
-import tempfile
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import torch
 
 from audiotag.config import compose
-from audiotag.console import console
-from audiotag.results.run_folder import RunFolder
-from audiotag.training.fit import fit
 from audiotag.training.job import Job
 from experiments import plain_cgrnn
-from experiments.timing import compare, seconds
+from experiments.timing import compare, seconds, training_steps
 
 STEPS, SCORED_CLIPS = 30, 20
-
-
-def seconds_per_step(overrides: Sequence[str]) -> float:
-    """Through the real Lightning loop, batches included, as `history.csv` records it."""
-    job = Job(compose([*overrides, "trainer.max_epochs=1", f"trainer.limit_train_batches={STEPS}"]))
-    with tempfile.TemporaryDirectory() as folder, console.capture():
-        epoch = fit(job.module, job.data, job.settings, RunFolder(Path(folder)), None)
-    assert epoch["examples"] == STEPS * plain_cgrnn.BATCH_SIZE
-    return epoch["seconds"] / STEPS
 
 
 def main() -> None:
@@ -59,10 +44,7 @@ def main() -> None:
     optimizer = torch.optim.Adam(plain.parameters())
     targets = job.data.targets("train")
     train_plain = partial(plain_cgrnn.train_epoch, plain, optimizer, features, targets, STEPS)
-    training = {"plain": lambda: seconds(train_plain) / STEPS}
-    for precision in dict.fromkeys(["32-true", job.settings.trainer["precision"]]):
-        in_precision = [*overrides, f"trainer.precision={precision}"]
-        training[f"audiotag, {precision}"] = partial(seconds_per_step, in_precision)
+    training = {"plain": lambda: seconds(train_plain) / STEPS} | training_steps(overrides, STEPS)
     compare("A training step (100 windows)", training, args.rounds)
 
 

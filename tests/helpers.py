@@ -20,11 +20,34 @@ TINY_CGRNN = [
 ]
 QUICK = ["trainer.max_epochs=1", "trainer.accelerator=cpu"]
 TINY = [*TINY_DATA, *TINY_CGRNN, *QUICK]
+TINY_SCENES = ["data=demo_scenes", "data.training_locations=2", "data.clips_per_location=1"]
+# Cheap features and short patches, for tests of training that need no full-size spectrograms.
+TINY_TWO_STAGE = [
+    *("model=cdnn_crnn", "model.width=0.0625", "model.patch_frames=32", "recipe.stage2_epochs=2"),
+    *("features=logmel", "features.sr=8000", "features.hop_length=512", "features.n_bins=16"),
+]
 TAGS = Task(tuple("cmfvpbo"), "tags", 4.0)
 
 
 def tiny_job(output, *overrides):
     return Job(compose([*TINY, f"output={output}", *overrides]))
+
+
+def two_stage_job(output, *overrides):
+    return Job(compose([*TINY_SCENES, *TINY_TWO_STAGE, *QUICK, f"output={output}", *overrides]))
+
+
+def right_only_in_epoch_two(truth):
+    """A validation step that makes the second epoch the best, whatever training does."""
+
+    def validation_step(module, recordings):
+        module.valid_scores = [truth if module.current_epoch == 1 else 1 - truth]
+
+    return validation_step
+
+
+def weights_of(run):
+    return torch.load(run.model, weights_only=True)["weights"]
 
 
 def make_tagger(*overrides, task=TAGS):

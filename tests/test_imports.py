@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 import audiotag
+from audiotag.inference.model_file import save_model
+from tests.helpers import make_tagger
 
 PACKAGE = Path(audiotag.__file__).parent
 LEVELS = {"data": 1, "inference": 3, "training": 4, "launch": 5, "run": 5, "cli": 5, "__init__": 5}
@@ -32,9 +34,12 @@ def modules_loaded_by(code):
     return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
 
-def test_help_and_prediction_avoid_slow_imports(finished):
+def test_help_and_prediction_avoid_slow_imports(finished, tmp_path):
     assert "torch" not in modules_loaded_by("import audiotag.cli")
     job, run = finished
-    code = f"import audiotag; audiotag.load('{run.path}').predict('{job.data.split.test[0].path}')"
+    save_model(make_tagger("+experiment=cdnn_crnn", "model.width=0.01"), tmp_path / "model.pt")
+    code = "import audiotag"
+    for model in (run.path, tmp_path):
+        code += f"; audiotag.load('{model}').predict('{job.data.split.test[0].path}')"
     slow = {"pytorch_lightning", "torchmetrics", "nnAudio.features", "hydra", "wandb", "scipy"}
     assert not slow & modules_loaded_by(code)

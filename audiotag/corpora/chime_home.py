@@ -1,17 +1,14 @@
 """CHiME-Home, the corpus of DCASE 2016 Task 4 (Foster et al., WASPAA 2015)."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from torch import Tensor
 
 from audiotag.corpora.download import Archive
-from audiotag.corpora.named import NamedCorpus
+from audiotag.corpora.named import NamedCorpus, damaged, read_list
 from audiotag.data.clips import Clip
-from audiotag.errors import UserError
 from audiotag.task import Task
 
 TAGS = {
@@ -61,20 +58,20 @@ class ChimeHome(NamedCorpus):
     def read(self) -> list[Clip]:
         """All development chunks and the refined evaluation ones. Only the refined have folds."""
         folds: dict[str, str | None] = {
-            chunk: None for _, chunk in _rows(self.folder / DEVELOPMENT_LIST, columns=2)
+            chunk: None for _, chunk in read_list(self.folder / DEVELOPMENT_LIST, columns=2)
         }
-        for _, chunk, fold in _rows(self.folder / FOLDS_LIST, columns=3):
+        for _, chunk, fold in read_list(self.folder / FOLDS_LIST, columns=3):
             if fold not in DEVELOPMENT_FOLDS:
-                raise _damaged(self.folder / FOLDS_LIST, f"puts {chunk} in fold {fold!r}")
+                raise damaged(self.folder / FOLDS_LIST, f"puts {chunk} in fold {fold!r}")
             folds[chunk] = fold
-        folds |= {chunk: "eval" for _, chunk in _rows(self.folder / EVALUATION_LIST, columns=2)}
+        folds |= {chunk: "eval" for _, chunk in read_list(self.folder / EVALUATION_LIST, columns=2)}
         return [self._clip(chunk, fold) for chunk, fold in folds.items()]
 
     def _clip(self, chunk: str, fold: str | None) -> Clip:
         annotation = self.folder / f"chunks/{chunk}.csv"
-        vote = dict(_rows(annotation, columns=2)).get("majorityvote")
+        vote = dict(read_list(annotation, columns=2)).get("majorityvote")
         if vote is None or set(vote) - {*TAGS, *UNSCORED_TAGS}:
-            raise _damaged(annotation, "has no majorityvote made of tag letters")
+            raise damaged(annotation, "has no majorityvote made of tag letters")
         file = f"chunks/{chunk}{STEREO_SUFFIX}"
         labels = tuple(tag for tag in TAGS if tag in vote)
         return Clip(file, self.folder / file, labels, chunk.rpartition("_chunk")[0], fold)
@@ -112,21 +109,3 @@ class ChimeHome(NamedCorpus):
             for tag, score in zip(TAGS, row, strict=True)
         )
         return {"submission.csv": "".join(lines)}
-
-
-def _rows(path: Path, columns: int) -> list[list[str]]:
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            rows = [[cell.strip() for cell in row] for row in csv.reader(file)]
-    except FileNotFoundError:
-        raise _damaged(path, "is missing") from None
-    except (UnicodeDecodeError, csv.Error):
-        raise _damaged(path, "is not a UTF-8 table") from None
-    for line, row in enumerate(rows, 1):
-        if any(row) and len(row) != columns:
-            raise _damaged(path, f"needs {columns} comma-separated values on line {line}")
-    return [row for row in rows if any(row)]
-
-
-def _damaged(path: Path, problem: str) -> UserError:
-    return UserError(f"{path} {problem}. Restore it from the corpus's archive.")

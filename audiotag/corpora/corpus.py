@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
 from audiotag.data.clips import Clip
 from audiotag.data.splits import Split, hold_out_validation
+from audiotag.data.store import WaveformStore
 from audiotag.errors import UserError
 from audiotag.task import Task
 
@@ -23,6 +24,9 @@ class Corpus(ABC):
     root: str | None = None
     split_seed: NonNegativeInt = 0
     valid_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+
+    # If so, a mono model's store holds only the channel mean, and a stereo model needs another.
+    too_large_for_spare_channels: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -81,6 +85,10 @@ class Corpus(ABC):
     def clips(self) -> list[Clip]:
         return self.read()
 
+    def store(self, sample_rate: int, channels: int) -> WaveformStore:
+        mono = channels == 1 and self.too_large_for_spare_channels
+        return WaveformStore(self.folder, sample_rate, mono)
+
     def fold_named(self, fold: int | str | None) -> str:
         name = self.folds[0] if fold is None else str(fold)
         if name not in (*self.folds, "all"):
@@ -97,4 +105,4 @@ class Corpus(ABC):
         if not train or (not test and fold != "all"):
             part = "test" if train else "training"
             raise UserError(f"fold={fold} has no {part} clips in {self.folder}. Choose another.")
-        return hold_out_validation(train, test, self.task, self.valid_fraction, self.split_seed)
+        return hold_out_validation(train, test, self.valid_fraction, self.split_seed)

@@ -2,6 +2,7 @@
 
 import hashlib
 import tarfile
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from audiotag.files import locked, require_space
 
 TIMEOUT_SECONDS = (15, 60)  # to connect, and between two blocks
 # Audio hardly compresses, so this bounds what an archive unpacks to.
-UNPACKED_RATIO = 1.5
+UNPACKED_RATIO = 1.35
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,12 @@ def _verify(url: str, archive: Archive, part: Path) -> None:
 
 def _unpack(archive: Archive, part: Path, folder: Path) -> None:
     try:
-        with console.status(f"Unpacking {archive.name}"), tarfile.open(part) as tar:
-            tar.extractall(folder, filter="data")
+        with console.status(f"Unpacking {archive.name}"):
+            if archive.name.endswith(".zip"):
+                with zipfile.ZipFile(part) as members:  # keeps every path inside, makes no links
+                    members.extractall(folder)
+            else:
+                with tarfile.open(part) as tar:
+                    tar.extractall(folder, filter="data")
     except tarfile.TarError as error:
         raise UserError(f"{part} is not safe to unpack: {error}") from None

@@ -1,5 +1,6 @@
 """A published corpus: found at `data.root`, or else downloaded into the cache."""
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,3 +62,22 @@ class NamedCorpus(Corpus):
         return [
             f"If data.root is an unaltered copy of {self.name}, say so with data.original=true."
         ]
+
+
+def read_list(path: Path, columns: int, separator: str = ",") -> list[list[str]]:
+    """The rows of one of the corpus's own lists."""
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            rows = [[cell.strip() for cell in row] for row in csv.reader(file, delimiter=separator)]
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    except (UnicodeDecodeError, csv.Error):
+        raise damaged(path, "is not a UTF-8 table") from None
+    for line, row in enumerate(rows, 1):
+        if any(row) and len(row) != columns:
+            raise damaged(path, f"needs {columns} values separated by {separator!r} on line {line}")
+    return [row for row in rows if any(row)]
+
+
+def damaged(path: Path, problem: str) -> UserError:
+    return UserError(f"{path} {problem}. Restore it from the corpus's archive.")

@@ -1,18 +1,18 @@
 """Training, validation and test parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
-from audiotag.task import Task
 
 # Leaving a class out of validation is as bad as missing its share by this much.
 ABSENCE_COST = 0.4**2
 # The search tries as many orders of the groups as fit in this many steps.
 SEARCH_STEPS = 5_000
+DRAWN_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,34 @@ class Split:
                 yield part, clip
 
 
-def hold_out_validation(
-    clips: list[Clip], test: list[Clip], task: Task, fraction: float, seed: int
-) -> Split:
-    """Move whole groups into validation: near `fraction` of each class, and never all of one."""
-    groups, group_of_clip = np.unique([clip.group for clip in clips], return_inverse=True)
-    counts = np.zeros((len(groups), len(task.classes) + 1))
-    np.add.at(counts[:, :-1], group_of_clip, task.targets(c.labels or () for c in clips).numpy())
-    counts[:, -1] = np.bincount(group_of_clip)
-    counts = counts[:, counts.any(0)]
-    shares = counts / counts.sum(0)
+def _shares(
+    labels: Sequence[tuple[str, ...]], groups: Sequence[str]
+) -> tuple[list[str], np.ndarray]:
+    """The groups, and the share that each has of every class and, last, of all clips."""
+    rows = {name: row for row, name in enumerate(sorted(set(groups)))}
+    columns = {name: column for column, name in enumerate(sorted(set().union(*labels)))}
+    counts = np.zeros((len(rows), len(columns) + 1))
+    for names, group in zip(labels, groups, strict=True):
+        counts[rows[group], [*map(columns.__getitem__, names), -1]] += 1
+    return list(rows), counts / counts.sum(0)
 
+
+def draw_folds(labels: Sequence[tuple[str, ...]], groups: Sequence[str], seed: int) -> list[str]:
+    """A fold for each clip: groups stay whole, and each class is spread as evenly as they allow."""
+    names, shares = _shares(labels, groups)
+    order = np.random.default_rng(seed).permutation(len(names))
+    order = order[np.argsort(-shares[order].max(1), kind="stable")]  # the hardest to place first
+    held, folds = np.zeros((DRAWN_FOLDS, shares.shape[1])), {}
+    for group in order:
+        fold = int((held @ shares[group]).argmin())
+        held[fold] += shares[group]
+        folds[names[group]] = str(fold)
+    return [folds[group] for group in groups]
+
+
+def hold_out_validation(clips: list[Clip], test: list[Clip], fraction: float, seed: int) -> Split:
+    """Move whole groups into validation: near `fraction` of each class, and never all of one."""
+    groups, shares = _shares([clip.labels or () for clip in clips], [clip.group for clip in clips])
     # A group that also has test clips would let them steer the choice of epoch.
     tested = {clip.group for clip in test}
     candidates = [index for index, group in enumerate(groups) if group not in tested]
@@ -50,7 +67,7 @@ def hold_out_validation(
             f"The {len(clips)} training clips lie in {len(groups)} group(s), and none can be held "
             "out for validation without taking a whole class away. Add clips from other groups."
         )
-    held_out = set(groups[chosen])
+    held_out = {groups[index] for index in chosen}
     return Split(
         train=[clip for clip in clips if clip.group not in held_out],
         valid=[clip for clip in clips if clip.group in held_out],

@@ -9,7 +9,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -38,10 +38,11 @@ class Entry(NamedTuple):
 
 
 class WaveformStore:
-    def __init__(self, corpus_folder: Path, sample_rate: int) -> None:
+    def __init__(self, corpus_folder: Path, sample_rate: int, mono: bool = False) -> None:
         place = hashlib.sha256(os.fsencode(corpus_folder)).hexdigest()[:8]
-        self.folder = cache_folder() / "stores" / f"{corpus_folder.name[:60]}-{place}-{sample_rate}"
-        self.sample_rate = sample_rate
+        name = f"{corpus_folder.name[:60]}-{place}-{sample_rate}{'-mono' * mono}"
+        self.folder = cache_folder() / "stores" / name
+        self.sample_rate, self.mono = sample_rate, mono
         self._samples_path = self.folder / "samples.f32"
         self._index_path = self.folder / "index.json"
 
@@ -60,6 +61,10 @@ class WaveformStore:
         shape = (entry.samples, entry.channels)
         return np.asarray(np.memmap(self._samples_path, np.float32, "r", entry.offset, shape)).T
 
+    def _convert(self, source: np.ndarray, rate: int) -> np.ndarray:
+        waveform = audio.resample(source, rate, self.sample_rate)
+        return audio.excerpt(waveform, 0, waveform.shape[1], 1) if self.mono else waveform
+
     def _read_index(self) -> dict[str, Entry]:
         try:
             rows = json.loads(self._index_path.read_bytes())
@@ -74,7 +79,7 @@ class WaveformStore:
         # Entries of lost samples must go before new samples take their place.
         write_text(self._index_path, json.dumps(index))
         with self._samples_path.open("ab") as file:
-            writer = _Writer(file, index, self._index_path, self.sample_rate)
+            writer = _Writer(file, index, self._index_path, self._convert)
             pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
             try:
                 outcomes = track(pool.map(writer.add, paths), "Decoding", len(paths))
@@ -92,8 +97,14 @@ class WaveformStore:
 class _Writer:
     """Appends files to a store from several threads."""
 
-    def __init__(self, file: BinaryIO, index: dict[str, Entry], path: Path, rate: int) -> None:
-        self.file, self.index, self.index_path, self.rate = file, index, path, rate
+    def __init__(
+        self,
+        file: BinaryIO,
+        index: dict[str, Entry],
+        index_path: Path,
+        convert: Callable[[np.ndarray, int], np.ndarray],
+    ) -> None:
+        self.file, self.index, self.index_path, self.convert = file, index, index_path, convert
         self.by_digest = {entry.digest: entry for entry in index.values()}
         self.lock = threading.Lock()
         self.saved_at = time.monotonic()
@@ -109,7 +120,7 @@ class _Writer:
         hasher.update(np.ascontiguousarray(source.T).data)
         digest = hasher.hexdigest()[:32]
         channels_differ = not np.array_equal(source[0], source[-1])
-        waveform = audio.resample(source, rate, self.rate)
+        waveform = self.convert(source, rate)
         channels, samples = waveform.shape
         with self.lock:
             # A file that was only touched or copied takes no more room.

@@ -8,7 +8,7 @@ from nnAudio.librosa_functions import get_mel
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from audiotag.features.framing import STFT, Window, frames
+from audiotag.features.framing import STFT, Window, frames, magnitudes
 
 
 class RawFrames(nn.Module):
@@ -30,7 +30,7 @@ class Spectrum(nn.Module):
         self.stft = STFT(n_fft, hop_length, window, center)
 
     def forward(self, waveforms: Tensor) -> Tensor:
-        return 2 * self.stft.magnitudes(waveforms).mT
+        return 2 * magnitudes(self.stft(waveforms)).mT
 
 
 class MelBands(Spectrum):

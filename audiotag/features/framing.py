@@ -3,7 +3,6 @@
 from typing import Literal
 
 import torch
-from nnAudio.librosa_functions import pad_center
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,34 +16,24 @@ def frames(waveforms: Tensor, length: int, hop_length: int, center: bool) -> Ten
     return waveforms.unfold(-1, length, hop_length)
 
 
+def magnitudes(spectra: Tensor) -> Tensor:
+    """`abs`, without its slow guard against overflow."""
+    real, imaginary = torch.view_as_real(spectra).square().unbind(-1)
+    return (real + imaginary).sqrt()
+
+
 class STFT(nn.Module):
     """The values of nnAudio's STFT layer, by an FFT in place of its dense convolution."""
 
     window: Tensor
 
-    def __init__(
-        self,
-        n_fft: int,
-        hop_length: int,
-        window: Window,
-        center: bool,
-        win_length: int | None = None,
-    ) -> None:
+    def __init__(self, n_fft: int, hop_length: int, window: Window, center: bool) -> None:
         super().__init__()
         self.hop_length, self.center = hop_length, center
-        length = win_length or n_fft
-        if window == "hann":
-            taper = torch.hann_window(length)
-        else:
-            taper = torch.hamming_window(length, periodic=False)
-        self.register_buffer("window", torch.from_numpy(pad_center(taper.numpy(), n_fft)))
+        hamming = torch.hamming_window(n_fft, periodic=False)
+        self.register_buffer("window", torch.hann_window(n_fft) if window == "hann" else hamming)
 
-    def forward(self, waveforms: Tensor) -> tuple[Tensor, Tensor]:
-        """(..., samples) -> real and imaginary parts, each (..., frames, bins)"""
-        windowed = frames(waveforms, len(self.window), self.hop_length, self.center) * self.window
-        real, imaginary = torch.view_as_real(torch.fft.rfft(windowed)).unbind(-1)
-        return real, imaginary
-
-    def magnitudes(self, waveforms: Tensor) -> Tensor:
-        real, imaginary = self(waveforms)
-        return (real * real + imaginary * imaginary).sqrt()
+    def forward(self, waveforms: Tensor) -> Tensor:
+        """(..., samples) -> complex (..., frames, bins)"""
+        framed = frames(waveforms, len(self.window), self.hop_length, self.center)
+        return torch.fft.rfft(framed * self.window)

@@ -24,9 +24,12 @@ class FrontEnd(nn.Module):
 
     A layer is any module that follows nnAudio's convention. Its config has one key that the
     layer never sees, `filter_length`, and `sr` is passed on only to a layer that takes it.
+    So is `blank`, which tells a layer that its saved buffers are about to be loaded.
     """
 
-    def __init__(self, features: Spec, spatial: Spec | None, clip_seconds: float) -> None:
+    def __init__(
+        self, features: Spec, spatial: Spec | None, clip_seconds: float, blank: bool = False
+    ) -> None:
         super().__init__()
         self.sample_rate: int = checked_value("features.sr", features.get("sr"), PositiveInt)
         self.clip_samples = round(clip_seconds * self.sample_rate)
@@ -34,7 +37,9 @@ class FrontEnd(nn.Module):
         self.channels = 2 if spatial else 1
 
         specs = {"features": features, "spatial": spatial} if spatial else {"features": features}
-        self.layers = nn.ModuleDict({key: self._build(key, spec) for key, spec in specs.items()})
+        self.layers = nn.ModuleDict(
+            {key: self._build(key, spec, blank) for key, spec in specs.items()}
+        )
         self.streams: list[Stream] = []
         frames = {}
         for key, spec in specs.items():
@@ -64,9 +69,9 @@ class FrontEnd(nn.Module):
         output = self.layers[key](waveforms if key == "spatial" else waveforms.mean(1))
         return [output] if isinstance(output, Tensor) else list(output)
 
-    def _build(self, key: str, spec: Spec) -> nn.Module:
+    def _build(self, key: str, spec: Spec, blank: bool) -> nn.Module:
         arguments = {name: spec[name] for name in spec if name not in ("sr", "filter_length")}
-        layer = build(key, arguments, sr=self.sample_rate)
+        layer = build(key, arguments, sr=self.sample_rate, blank=blank)
         if not isinstance(layer, nn.Module):
             raise UserError(f"{key}._target_={spec['_target_']} is not a torch.nn.Module.")
         for module in layer.modules():

@@ -4,7 +4,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from audiotag.features.framing import STFT, Window
+from audiotag.features.framing import STFT, Window, magnitudes
 
 # Keeps silence finite; a tenth of the magnitude of 16-bit rounding noise in a 512-sample frame.
 MAGNITUDE_FLOOR = 1e-5
@@ -22,7 +22,7 @@ class MagnitudeDifference(_Interaural):
     """IMD: abs(L) - abs(R)"""
 
     def forward(self, stereo: Tensor) -> Tensor:
-        left, right = self.stft.magnitudes(stereo).unbind(1)
+        left, right = magnitudes(self.stft(stereo)).unbind(1)
         return (left - right).mT
 
 
@@ -30,7 +30,7 @@ class LevelDifference(_Interaural):
     """ILD: 20 log10 abs(L / R)"""
 
     def forward(self, stereo: Tensor) -> Tensor:
-        left, right = self.stft.magnitudes(stereo).clamp(min=MAGNITUDE_FLOOR).unbind(1)
+        left, right = magnitudes(self.stft(stereo)).clamp(min=MAGNITUDE_FLOOR).unbind(1)
         return 20 * (left / right).log10().mT
 
 
@@ -38,7 +38,7 @@ class PhaseDifference(_Interaural):
     """IPD: angle(L / R), in (-pi, pi]; 0 where either channel is silent."""
 
     def forward(self, stereo: Tensor) -> Tensor:
-        real, imaginary = self.stft(stereo)
+        real, imaginary = torch.view_as_real(self.stft(stereo)).unbind(-1)
         # The parts of L times the conjugate of R.
         cosine = real[:, 0] * real[:, 1] + imaginary[:, 0] * imaginary[:, 1]
         sine = imaginary[:, 0] * real[:, 1] - real[:, 0] * imaginary[:, 1]

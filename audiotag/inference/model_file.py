@@ -28,6 +28,8 @@ KNOWN_PARTS = {
     "imd": "audiotag.features.spatial.MagnitudeDifference",
     "ild": "audiotag.features.spatial.LevelDifference",
     "ipd": "audiotag.features.spatial.PhaseDifference",
+    "spectrograms": "audiotag.features.spectrograms.LogSpectrograms",
+    "cdnn_crnn": "audiotag.models.cdnn_crnn.CDNNCRNN",
     "cgrnn": "audiotag.models.cgrnn.CGRNN",
     **{f"nnAudio.{layer}": f"nnAudio.features.{layer}" for layer in NNAUDIO_LAYERS},
 }
@@ -92,7 +94,9 @@ def _restore(content: dict[str, Any], path: Path, trust: bool) -> Tagger:
     task = content["task"]
     # Building draws initial weights, which must not disturb the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        tagger = Tagger(Task(tuple(task["classes"]), task["kind"], task["seconds"]), specs)
+        tagger = Tagger(
+            Task(tuple(task["classes"]), task["kind"], task["seconds"]), specs, blank=True
+        )
     tagger.load_state_dict(content["weights"])
     tagger.thresholds = dict(zip(tagger.classes, content["thresholds"], strict=True))
     return tagger.eval()

@@ -1,7 +1,7 @@
 """The one path from waveforms to scores, shared by validation, testing and prediction."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -13,23 +13,23 @@ from torch import Tensor, nn
 from audiotag import audio
 from audiotag.errors import UserError
 from audiotag.features.front_end import FrontEnd
-from audiotag.models.network import Network
+from audiotag.models.network import Network, TwoStageNetwork
 from audiotag.parts import Spec, build, checked_value
 from audiotag.task import Task
 
 # Frames of all patches scored at once: enough to keep a device busy, few enough for its cache.
-CPU_BATCH_FRAMES, GPU_BATCH_FRAMES = 8_000, 64_000
+CPU_BATCH_FRAMES, GPU_BATCH_FRAMES = 8_000, 32_000
 
 
 class Tagger(nn.Module):
     """A front end and a network, built from the config's `features`, `spatial` and `model`."""
 
-    def __init__(self, task: Task, specs: Mapping[str, Spec]) -> None:
+    def __init__(self, task: Task, specs: Mapping[str, Spec], blank: bool = False) -> None:
         super().__init__()
         self.task = task
         self.specs = {key: specs[key] for key in ("features", "spatial", "model") if specs.get(key)}
         self.thresholds = dict.fromkeys(task.classes, 0.5)
-        self.front_end = FrontEnd(specs["features"], specs.get("spatial"), task.clip_seconds)
+        self.front_end = FrontEnd(specs["features"], specs.get("spatial"), task.clip_seconds, blank)
         self.network: Network = build(
             "model",
             specs["model"],
@@ -43,7 +43,7 @@ class Tagger(nn.Module):
             raise UserError(
                 f"The model needs patches of {self.network.patching.frames} frames, but the front "
                 f"end gives {self.front_end.clip_frames} for a clip of {task.clip_seconds:g} s. "
-                "Lower features.hop_length or model.patch_frames."
+                "Lower features.hop_length or model.patch_frames, or use longer clips."
             )
 
     @property
@@ -63,7 +63,7 @@ class Tagger(nn.Module):
         with torch.autocast(clips.device.type, enabled=False):
             features = self.front_end(clips)
             logits = self.network.slide(features, hop or self.network.patching.score_hop)
-            return self.task.probabilities(logits).mean(1)
+            return self.task.pool_patches(logits)
 
     def predict(
         self, source: str | os.PathLike[str] | np.ndarray | Tensor, sample_rate: int | None = None
@@ -85,25 +85,40 @@ class Tagger(nn.Module):
         scores = self.score([audio.resample(waveform, rate, self.sample_rate)])
         return dict(zip(self.classes, scores[0].tolist(), strict=True))
 
-    @torch.inference_mode()
     def score(self, recordings: Iterable[np.ndarray], hop: int | None = None) -> Tensor:
         """Waveforms of any length at the model's rate -> (recordings, classes), on the CPU"""
+        by_recording = self._map_clips(self, recordings, hop or self.network.patching.score_hop)
+        pooled = [self.task.pool_clips(scores) for scores in by_recording]
+        return torch.stack(pooled) if pooled else torch.empty(0, len(self.classes))
+
+    def embed(self, recordings: Iterable[np.ndarray], hop: int) -> Sequence[Tensor]:
+        """What a two-stage network's heads get: (clips, patches, values) for each recording"""
+        network = self.network
+        assert isinstance(network, TwoStageNetwork)
+
+        def embed_clips(clips: Tensor, hop: int) -> Tensor:
+            return network.patching.each(network.embed, self.front_end(clips), hop)
+
+        return self._map_clips(embed_clips, recordings, hop)
+
+    @torch.no_grad()
+    def _map_clips(
+        self, apply: Callable[[Tensor, int], Tensor], recordings: Iterable[np.ndarray], hop: int
+    ) -> Sequence[Tensor]:
+        """Apply to batches of clips, and return each recording's results on the CPU."""
         patching = self.network.patching
-        patches = len(patching.starts(self.front_end.clip_frames, hop or patching.score_hop))
+        patches = len(patching.starts(self.front_end.clip_frames, hop))
         budget = CPU_BATCH_FRAMES if self.device.type == "cpu" else GPU_BATCH_FRAMES
         batch_size = max(1, budget // (patches * patching.frames))
 
         clip_counts: list[int] = []
         clips = self._clips(recordings, clip_counts)
-        scores = []
+        results = []
         # cuDNN would otherwise round to TF32, and a model would score differently on a GPU.
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             while batch := list(islice(clips, batch_size)):
-                scores.append(self(torch.from_numpy(np.stack(batch)).to(self.device), hop))
-        if not scores:
-            return torch.empty(0, len(self.classes))
-        by_recording = torch.cat(scores).cpu().split(clip_counts)
-        return torch.stack([self.task.pool_clips(scores) for scores in by_recording])
+                results.append(apply(torch.from_numpy(np.stack(batch)).to(self.device), hop))
+        return torch.cat(results).cpu().split(clip_counts) if results else ()
 
     def _clips(self, recordings: Iterable[np.ndarray], counts: list[int]) -> Iterator[np.ndarray]:
         """Cuts recordings into clips, noting in `counts` how many each gives."""

@@ -45,8 +45,7 @@ class CGRNN(Network):
 
     def slide(self, features: Tensor, hop: int) -> Tensor:
         # A frame is encoded by itself, so overlapping patches can share the result.
-        patches = self.patching.cut(self._encode_frames(features), hop)
-        return self._classify(patches.flatten(0, 1)).unflatten(0, patches.shape[:2])
+        return self.patching.each(self._classify, self._encode_frames(features), hop)
 
     def _encode_frames(self, features: Tensor) -> Tensor:
         """(batch, frames, bins) -> (batch, frames, filters of all streams)"""

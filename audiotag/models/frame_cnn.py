@@ -6,10 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from audiotag.blocks import cache_sized
 from audiotag.models.autocast import compute_dtype
-
-# A CPU works on this many values at a time, so that they stay in its cache.
-CPU_BLOCK_VALUES = 1_500_000
 
 
 class FrameCNN(nn.Conv1d):
@@ -28,12 +26,6 @@ class FrameCNN(nn.Conv1d):
         return (peaks + self.bias.to(dtype)).relu().unflatten(0, frames.shape[:-1])
 
 
-def _blocks(rows: Tensor, values_per_row: int) -> tuple[Tensor, ...]:
-    if rows.is_cpu and not torch.compiler.is_exporting():
-        return rows.split(1 + CPU_BLOCK_VALUES // values_per_row)
-    return (rows,)
-
-
 class _PeakResponse(torch.autograd.Function):
     """Maximum over positions; the backward pass visits only the position that won."""
 
@@ -42,7 +34,7 @@ class _PeakResponse(torch.autograd.Function):
         """(frames, bins), (filters, length) -> (frames, filters)"""
         positions = frames.shape[1] - weight.shape[1] + 1
         peaks, winners = [], []
-        for block in _blocks(frames, positions * max(weight.shape)):
+        for block in cache_sized(frames, positions * max(weight.shape)):
             # Channels-last, where both the convolution and the pooling are vectorised.
             image = block[:, None, :, None].permute(0, 3, 1, 2)
             responses = F.conv2d(image, weight[:, None, None])
@@ -59,7 +51,9 @@ class _PeakResponse(torch.autograd.Function):
         positions = frames.shape[1] - length + 1
 
         grad_weight = torch.zeros_like(weight, dtype=torch.promote_types(grad.dtype, torch.float32))
-        blocks = (_blocks(rows, positions * max(weight.shape)) for rows in (frames, winners, grad))
+        blocks = (
+            cache_sized(rows, positions * max(weight.shape)) for rows in (frames, winners, grad)
+        )
         for block, winner, scale in zip(*blocks, strict=True):
             # A filter's gradient is a weighted sum of the stretches that it won on.
             stretches = block.unfold(1, length, 1).reshape(-1, length)

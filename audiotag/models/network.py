@@ -1,8 +1,12 @@
 """What training and scoring expect of a network."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor, nn
+
+from audiotag.audio import IGNORED_TAIL
 
 
 @dataclass(frozen=True)
@@ -14,12 +18,24 @@ class Patching:
     valid_hop: int  # for validation between epochs
     score_hop: int
 
+    @classmethod
+    def side_by_side(cls, frames: int, clip_frames: int) -> "Patching":
+        """Patches that overlap only where more than a tiny tail of the clip would go unheard."""
+        count = math.ceil((1 - IGNORED_TAIL) * clip_frames / frames)
+        hop = min(frames, (clip_frames - frames) // (count - 1)) if count > 1 else frames
+        return cls(frames, hop, hop, hop)
+
     def starts(self, clip_frames: int, hop: int) -> range:
         return range(0, clip_frames - self.frames + 1, hop)
 
     def cut(self, features: Tensor, hop: int) -> Tensor:
         """(clips, frames, bins) -> (clips, patches, patch frames, bins), as a view"""
         return features.unfold(1, self.frames, hop).mT
+
+    def each(self, apply: Callable[[Tensor], Tensor], features: Tensor, hop: int) -> Tensor:
+        """Apply to all patches as one batch: (clips, frames, bins) -> (clips, patches, values)"""
+        patches = self.cut(features, hop)
+        return apply(patches.flatten(0, 1)).unflatten(0, patches.shape[:2])
 
 
 class Network(nn.Module):
@@ -34,5 +50,19 @@ class Network(nn.Module):
 
     def slide(self, features: Tensor, hop: int) -> Tensor:
         """Logits of every patch: (clips, frames, bins) -> (clips, patches, classes)"""
-        patches = self.patching.cut(features, hop)
-        return self(patches.flatten(0, 1)).unflatten(0, patches.shape[:2])
+        return self.patching.each(self, features, hop)
+
+
+class TwoStageNetwork(Network):
+    """Stage 1 trains `embed` through `first_head`; stage 2 trains `second_head` on its output."""
+
+    first_head: nn.Module
+    second_head: nn.Module
+    stage = 2  # whose head gives the logits
+
+    def embed(self, patches: Tensor) -> Tensor:
+        """(batch, frames, bins) -> (batch, values)"""
+        raise NotImplementedError
+
+    def forward(self, patches: Tensor) -> Tensor:
+        return (self.first_head if self.stage == 1 else self.second_head)(self.embed(patches))

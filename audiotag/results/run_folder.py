@@ -1,5 +1,6 @@
 """The record of one run. `metrics.json` is written last, and marks the run as finished."""
 
+import csv
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -51,6 +52,18 @@ class RunFolder:
     ) -> None:
         rows = ([clip.file, *row] for clip, row in zip(clips, scores.tolist(), strict=True))
         write_table(self.path / name, ["file", *classes], rows)
+
+    def write_confusion(self, classes: Sequence[str], counts: Tensor) -> None:
+        rows = ([name, *row] for name, row in zip(classes, counts.tolist(), strict=True))
+        write_table(self.path / "confusion.csv", ["true class", *classes], rows)
+
+    def read_confusion(self) -> list[list[int]]:
+        """A row for each true class; none for tags, or without test labels."""
+        path = self.path / "confusion.csv"
+        if not path.exists():
+            return []
+        with path.open(newline="", encoding="utf-8") as file:
+            return [list(map(int, row[1:])) for row in list(csv.reader(file))[1:]]
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         content = {"format_version": FORMAT_VERSION, **metrics}

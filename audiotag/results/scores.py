@@ -17,6 +17,15 @@ def defined(value: Tensor | float) -> float | None:
 
 
 def measure(task: Task, clips: Sequence[Clip], scores: Tensor) -> dict[str, Any]:
+    """The metrics of all the clips, and under `subsets` those of each subset."""
+    subsets = {}
+    for subset in sorted({clip.subset for clip in clips} - {""}):
+        rows = [row for row, clip in enumerate(clips) if clip.subset == subset]
+        subsets[subset] = _measure(task, [clips[row] for row in rows], scores[rows])
+    return _measure(task, clips, scores) | {"subsets": subsets}
+
+
+def _measure(task: Task, clips: Sequence[Clip], scores: Tensor) -> dict[str, Any]:
     """`score` and `per_class` of the task's metric, then the same for `ap` and `auc`."""
     labelled = [row for row, clip in enumerate(clips) if clip.labels is not None]
     targets = task.targets(clips[row].labels or () for row in labelled)

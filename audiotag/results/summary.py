@@ -9,19 +9,27 @@ from audiotag.console import console
 from audiotag.results.run_folder import RunFolder
 from audiotag.task import METRIC_TITLES
 
+MAX_CONFUSION_CLASSES = 20  # a larger matrix is only saved
+
 
 def print_summary(run: RunFolder) -> None:
     metrics = run.read_metrics()
     heading = f"{metrics['corpus']}, fold {metrics['fold']}"
     if metrics["protocol"]:
         heading += f", {metrics['protocol']} protocol"
-    if metrics["score"] is None:
-        console.print(f"\n{heading}: no test score, so this shows the validation clips")
-        shown = metrics["valid"]
-    else:
-        console.print(f"\n{heading}: {metrics['clips']} test clips")
-        shown = metrics
-    console.print(_table(metrics, shown), soft_wrap=False)
+    has_test = metrics["score"] is not None
+    stages = [s if has_test else s["valid"] for s in (*metrics["earlier_stages"], metrics)]
+    shown = stages[-1]
+    clips = (
+        f"{shown['clips']} test clips"
+        if has_test
+        else "no test score, so this shows the validation clips"
+    )
+    console.print(f"\n{heading}: {clips}")
+    _print_whole(_score_table(metrics, stages))
+    if 0 < len(counts := run.read_confusion()) <= MAX_CONFUSION_CLASSES:
+        console.print("Confusion: a row is the true class, a column the chosen one")
+        _print_whole(_confusion_table(list(shown["per_class"]), counts))
 
     notes = list(metrics["notes"])
     if None in shown["per_class"].values():
@@ -32,10 +40,21 @@ def print_summary(run: RunFolder) -> None:
     console.print(f"\nResults are in {run.path}\n  {'  '.join(files)}")
 
 
-def _table(metrics: dict[str, Any], shown: dict[str, Any]) -> Table:
-    columns = {METRIC_TITLES[metrics["metric"]]: _column(shown), **metrics["published"]}
-    columns |= {"AP": _column(shown["ap"]), "AUC": _column(shown["auc"])}
-    table = Table("class", box=box.SIMPLE)
+def _print_whole(table: Table) -> None:
+    """In a narrow terminal lines wrap; no figure is cut short."""
+    table.width = console.measure(table, options=console.options.update(max_width=999)).maximum
+    console.print(table, crop=False, soft_wrap=False)
+
+
+def _score_table(metrics: dict[str, Any], stages: list[dict[str, Any]]) -> Table:
+    *earlier, shown = stages
+    columns = {METRIC_TITLES[metrics["metric"]]: _column(shown)}
+    columns |= {f"stage {number}": _column(stage) for number, stage in enumerate(earlier, 1)}
+    columns |= {name: _column(subset) for name, subset in shown["subsets"].items()}
+    columns |= {name.replace(" ", "\n", 1): row for name, row in metrics["published"].items()}
+    if metrics["metric"] == "eer":
+        columns |= {"AP": _column(shown["ap"]), "AUC": _column(shown["auc"])}
+    table = Table("class", box=box.SIMPLE, padding=(0, 1, 0, 0))
     for title in ("clips", *columns):
         table.add_column(title, justify="right")
     rows = [
@@ -48,6 +67,15 @@ def _table(metrics: dict[str, Any], shown: dict[str, Any]) -> Table:
         table.add_row(*row, *cells, style="bold" if is_mean else None)
         if index == len(rows) - 1:
             table.add_section()
+    return table
+
+
+def _confusion_table(classes: list[str], counts: list[list[int]]) -> Table:
+    table = Table("", box=box.SIMPLE, padding=(0, 1, 0, 0))
+    for number in range(1, len(classes) + 1):
+        table.add_column(str(number), justify="right")
+    for number, (name, row) in enumerate(zip(classes, counts, strict=True), 1):
+        table.add_row(f"{number:>2} {name}", *(str(count or ".") for count in row))
     return table
 
 

@@ -1,5 +1,6 @@
 """One epoch's batches, in an order that depends only on the seed and the epoch."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from audiotag.training.patches import Excerpts
+from audiotag.training.settings import Recipe
 
 
 class Examples(Protocol):
@@ -24,15 +26,19 @@ class Batch(NamedTuple):
 class Epoch(Dataset[Batch]):
     """Draws every example once. Each batch comes in `pieces` parts, for gradient accumulation."""
 
-    def __init__(self, examples: Examples, batch_size: int, pieces: int, seed: int) -> None:
+    def __init__(self, examples: Examples, recipe: Recipe, pieces: int, seed: int) -> None:
         self.examples = examples
         order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(seed))
-        self.pieces = [
-            (piece, pieces * len(piece) / len(batch))
-            for batch in order.split(batch_size)
-            for piece in batch.tensor_split(pieces)
-            if len(piece)
-        ]
+        # Mixup doubles a batch, and needs its pairs to stay in one piece.
+        unit = 2 if recipe.mixup else 1
+        self.pieces: list[tuple[Tensor, float]] = []
+        for batch in order.split(recipe.batch_size // unit):
+            units = math.ceil(len(batch) / unit)
+            cuts = [unit * math.ceil(units * index / pieces) for index in range(1, pieces)]
+            parts = [part for part in batch.tensor_split(cuts) if len(part)]
+            sizes = [len(part) + (len(part) // 2 * 2 if recipe.mixup else 0) for part in parts]
+            weights = [pieces * size / sum(sizes) for size in sizes]
+            self.pieces += zip(parts, weights, strict=True)
 
     def __len__(self) -> int:
         return len(self.pieces)

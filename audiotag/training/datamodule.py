@@ -6,29 +6,54 @@ from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
+from pytorch_lightning import LightningDataModule, Trainer
 from torch import Tensor
 from torch.utils.data import DataLoader
 
 from audiotag.corpora.corpus import Corpus
+from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings
 from audiotag.data.splits import Split
 from audiotag.data.store import WaveformStore
 from audiotag.inference.tagger import Tagger
 from audiotag.results.identity import digest
-from audiotag.training.batches import Batch, Epoch
+from audiotag.training.batches import Batch, Epoch, Examples
 from audiotag.training.patches import Excerpts, PatchTable
 from audiotag.training.settings import Loader, Recipe
 
 SCORED_TOGETHER = 16  # recordings
 
 
-def epoch_seed(seed: int, epoch: int) -> int:
+def epoch_seed(seed: int, trainer: Trainer) -> int:
     """Each epoch starts its own random numbers, so a resumed run repeats an undisturbed one."""
-    return int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
+    return int(np.random.SeedSequence([seed, trainer.current_epoch]).generate_state(1)[0])
 
 
-class AudioDataModule(LightningDataModule):
+def in_groups(recordings: Any) -> DataLoader[Any]:
+    """Lists of recordings, which may differ in length."""
+    return DataLoader(recordings, batch_size=SCORED_TOGETHER, collate_fn=list)
+
+
+class StageDataModule(LightningDataModule):
+    def __init__(self, recipe: Recipe, seed: int) -> None:
+        super().__init__()
+        self.recipe, self.seed = recipe, seed
+
+    def epoch_loader(self, examples: Examples, workers: int = 0) -> DataLoader[Batch]:
+        """The batches of the epoch that is about to start."""
+        trainer = self.trainer
+        assert trainer is not None
+        pieces = trainer.accumulate_grad_batches
+        return DataLoader(
+            Epoch(examples, self.recipe, pieces, epoch_seed(self.seed, trainer)),
+            batch_size=None,
+            num_workers=workers,
+            pin_memory=trainer.strategy.root_device.type == "cuda",
+            generator=torch.Generator(),  # or it would draw from training's random numbers
+        )
+
+
+class AudioDataModule(StageDataModule):
     """Training batches are patches; validation and test batches are whole recordings."""
 
     def __init__(
@@ -40,9 +65,9 @@ class AudioDataModule(LightningDataModule):
         loader: Loader,
         seed: int,
     ) -> None:
-        super().__init__()
+        super().__init__(recipe, seed)
         self.corpus, self.fold = corpus, corpus.fold_named(fold)
-        self.tagger, self.recipe, self.loader, self.seed = tagger, recipe, loader, seed
+        self.tagger, self.loader = tagger, loader
 
     @cached_property
     def split(self) -> Split:
@@ -51,11 +76,17 @@ class AudioDataModule(LightningDataModule):
     @cached_property
     def recordings(self) -> dict[str, Recordings]:
         """Each part's audio: downloaded, decoded and checked on first use."""
-        store = WaveformStore(self.corpus.folder, self.tagger.sample_rate)
-        everything = Recordings([clip for _, clip in self.split], store)
+        self.decode([clip for _, clip in self.split])  # all bad files are named at once
+        return {part: Recordings(clips, self.store) for part, clips in vars(self.split).items()}
+
+    @cached_property
+    def store(self) -> WaveformStore:
+        return self.corpus.store(self.tagger.sample_rate, self.tagger.front_end.channels)
+
+    def decode(self, clips: list[Clip]) -> None:
+        recordings = Recordings(clips, self.store)
         if self.tagger.front_end.channels == 2:
-            everything.require_stereo()
-        return {part: Recordings(clips, store) for part, clips in vars(self.split).items()}
+            recordings.require_stereo()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -75,26 +106,19 @@ class AudioDataModule(LightningDataModule):
         table.prepare(front_end, self.tagger.device, self.loader.feature_memory_gb * 1e9)
         return table
 
+    def release_features(self) -> None:
+        self.patches.kept = None
+
     def targets(self, part: str) -> Tensor:
         return self.tagger.task.targets(c.labels or () for c in getattr(self.split, part))
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        assert self.trainer is not None
-        seed = epoch_seed(self.seed, self.trainer.current_epoch)
-        pieces = self.trainer.accumulate_grad_batches
-        on_gpu = self.tagger.device.type == "cuda"
         workers = self.loader.workers
         if workers is None:
             # On a CPU they would compete with training, and kept features need no reading.
-            streaming = on_gpu and self.patches.kept is None
+            streaming = self.tagger.device.type == "cuda" and self.patches.kept is None
             workers = min(8, (os.cpu_count() or 1) - 1) if streaming else 0
-        return DataLoader(
-            Epoch(self.patches, self.recipe.batch_size, pieces, seed),
-            batch_size=None,
-            num_workers=workers,
-            pin_memory=on_gpu,
-            generator=torch.Generator(),  # or it would draw from training's random numbers
-        )
+        return self.epoch_loader(self.patches, workers)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         front_end = self.tagger.front_end
@@ -104,11 +128,7 @@ class AudioDataModule(LightningDataModule):
         return batch
 
     def val_dataloader(self) -> DataLoader[np.ndarray]:
-        return self._whole_recordings("valid")
+        return in_groups(self.recordings["valid"])
 
     def test_dataloader(self) -> DataLoader[np.ndarray]:
-        return self._whole_recordings("test")
-
-    def _whole_recordings(self, part: str) -> DataLoader[np.ndarray]:
-        recordings: Any = self.recordings[part]
-        return DataLoader(recordings, batch_size=SCORED_TOGETHER, collate_fn=list)
+        return in_groups(self.recordings["test"])

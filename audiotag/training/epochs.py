@@ -1,97 +1,120 @@
-"""What happens around each epoch: its seed, its row of history, and the choice of the best."""
+"""What happens around each epoch: its seed, its checkpoint, its row of history, and the best."""
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import Logger
 from torch import Tensor
 
 from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.metrics import task_metric
+from audiotag.results.run_folder import RunFolder
 from audiotag.results.scores import defined
-from audiotag.task import METRIC_TITLES, Task
+from audiotag.task import METRIC_TITLES
 from audiotag.training.datamodule import epoch_seed
-from audiotag.training.module import TaggerModule
 
 # Reading the loss waits for the device, so it is not done at every step.
 CHECK_LOSS_EVERY = 25
 
+Row = dict[str, Any]
+
 
 class EpochRecord(Callback):
-    """Calls `on_epoch` after each epoch, once `history` and `best_weights` include it."""
+    """Follows one stage of a `StageModule`. `earlier` holds the rows of the stages before it."""
 
     def __init__(
-        self, task: Task, valid_targets: Tensor, seed: int, on_epoch: Callable[[Trainer], None]
+        self,
+        run: RunFolder,
+        logger: Logger | None,
+        valid_targets: Tensor,
+        seed: int,
+        earlier: list[Row],
     ) -> None:
-        self.task, self.valid_targets, self.seed = task, valid_targets, seed
-        self.on_epoch = on_epoch
-        self.history: list[dict[str, Any]] = []
+        self.run, self.logger, self.valid_targets = run, logger, valid_targets
+        self.seed, self.earlier = seed, earlier
+        self.history: list[Row] = []
+        self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
 
-    @property
-    def best(self) -> dict[str, Any]:
-        """The epoch with the best validation score; the loss decides ties and undefined scores."""
-        return min(
-            self.history,
-            key=lambda row: (self.task.error(row["valid_score"] or 0), row["valid_loss"]),
-        )
-
     def state_dict(self) -> dict[str, Any]:
-        return {"history": self.history, "best_weights": self.best_weights}
+        return {name: getattr(self, name) for name in ("history", "best_epoch", "best_weights")}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.history, self.best_weights = state_dict["history"], state_dict["best_weights"]
+        vars(self).update(state_dict)
         console.print(f"Resuming after epoch {len(self.history)}")
 
-    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        torch.manual_seed(epoch_seed(self.seed, trainer.current_epoch) + 1)
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self._stop_without_gain(trainer, module.recipe.patience)
+
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        torch.manual_seed(epoch_seed(self.seed, trainer) + 1)
         self.loss_sum = torch.zeros((), device=module.device)
         self.examples = 0
         self.started = time.perf_counter()
 
     def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int
     ) -> None:
         self.loss_sum += outputs["mean_loss"] * outputs["examples"]
         self.examples += outputs["examples"]
         if index % CHECK_LOSS_EVERY == 0:
             self._require_finite(float(self.loss_sum))
 
-    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_validation_start(self, trainer: Trainer, module: Any) -> None:
         self._require_finite(float(self.loss_sum))
         self.seconds = time.perf_counter() - self.started
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, TaggerModule)
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if not module.valid_scores:  # trainer.max_steps cut the epoch short
             return
+        row = self._row(module)
+        self.history.append(row)
+
+        def badness(row: Row) -> tuple[float, float]:
+            """The loss decides ties and undefined scores."""
+            return module.task.error(row["valid_score"] or 0), row["valid_loss"]
+
+        if is_best := min(self.history, key=badness) is row:
+            self.best_epoch = row["epoch"]
+            weights = module.state_dict().items()
+            self.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
+        trainer.save_checkpoint(self.run.checkpoint(module.stage), weights_only=False)
+        self.write_history()
+        if self.logger:
+            known = {name: value for name, value in row.items() if value is not None}
+            self.logger.log_metrics(known, step=len(self.earlier) + len(self.history))
+        score = "undefined" if row["valid_score"] is None else f"{row['valid_score']:.3f}"
+        console.print(
+            f"Epoch {row['epoch']:>2}/{trainer.max_epochs}  {row['seconds']:5.1f} s  "
+            f"loss {row['train_loss']:.3f}  validation loss {row['valid_loss']:.3f}  "
+            f"{METRIC_TITLES[module.task.metric]} {score}{'  best so far' * is_best}"
+        )
+        self._stop_without_gain(trainer, module.recipe.patience)
+
+    def write_history(self) -> None:
+        self.run.write_history(self.earlier + self.history)
+
+    def _row(self, module: Any) -> Row:
         scores = torch.cat(module.valid_scores)
-        valid_loss = float(self.task.loss_of_scores(scores, self.valid_targets))
+        valid_loss = float(module.task.loss_of_scores(scores, self.valid_targets))
         self._require_finite(valid_loss)
-        row: dict[str, Any] = {
-            "stage": 1,
+        return {
+            "stage": module.stage,
             "epoch": len(self.history) + 1,
             "examples": self.examples,
             "seconds": round(self.seconds, 3),
             "train_loss": float(self.loss_sum) / self.examples,
             "valid_loss": valid_loss,
-            "valid_score": defined(task_metric(self.task, scores, self.valid_targets).nanmean()),
+            "valid_score": defined(task_metric(module.task, scores, self.valid_targets).nanmean()),
         }
-        self.history.append(row)
-        if self.best is row:
-            weights = module.state_dict().items()
-            self.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
-        self.on_epoch(trainer)
-        score = "undefined" if row["valid_score"] is None else f"{row['valid_score']:.3f}"
-        console.print(
-            f"Epoch {row['epoch']:>2}/{trainer.max_epochs}  {row['seconds']:5.1f} s  "
-            f"loss {row['train_loss']:.3f}  validation loss {valid_loss:.3f}  "
-            f"{METRIC_TITLES[self.task.metric]} {score}{'  best so far' * (self.best is row)}"
-        )
+
+    def _stop_without_gain(self, trainer: Trainer, patience: int | None) -> None:
+        if patience and len(self.history) - self.best_epoch >= patience:
+            trainer.should_stop = True
 
     def _require_finite(self, loss: float) -> None:
         if not math.isfinite(loss):

@@ -1,4 +1,4 @@
-"""Trains a Tagger with Lightning, from the last finished epoch if there is one."""
+"""Trains one stage with Lightning, from the last finished epoch if there is one."""
 
 import logging
 import signal
@@ -10,18 +10,16 @@ from lightning_fabric.plugins import TorchCheckpointIO
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import Trainer
-from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from audiotag.errors import UserError
 from audiotag.inference.model_file import save_tensors
-from audiotag.results.run_folder import RunFolder
-from audiotag.training.datamodule import AudioDataModule
+from audiotag.training.datamodule import StageDataModule
 from audiotag.training.epochs import EpochRecord
-from audiotag.training.module import TaggerModule
+from audiotag.training.module import StageModule
 from audiotag.training.progress import EpochBar
-from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS, Settings
+from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS
 
 
 class _WholeCheckpoints(TorchCheckpointIO):
@@ -32,23 +30,10 @@ class _WholeCheckpoints(TorchCheckpointIO):
 
 
 def fit(
-    module: TaggerModule,
-    data: AudioDataModule,
-    settings: Settings,
-    run: RunFolder,
-    logger: Logger | None,
+    module: StageModule, data: StageDataModule, arguments: dict[str, Any], record: EpochRecord
 ) -> dict[str, Any]:
     """Leaves the best epoch's weights in the module, on its device, and returns its row."""
-    checkpoint = run.checkpoint(1)
-
-    def save_epoch(trainer: Trainer) -> None:
-        trainer.save_checkpoint(checkpoint, weights_only=False)
-        run.write_history(record.history)
-        if logger:
-            row = {name: value for name, value in record.history[-1].items() if value is not None}
-            logger.log_metrics(row, step=len(record.history))
-
-    record = EpochRecord(module.tagger.task, data.targets("valid"), settings.seed, save_epoch)
+    checkpoint = record.run.checkpoint(module.stage)
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     with warnings.catch_warnings():
         # Advice on Trainer and loader settings that are ours to choose, not the user's.
@@ -56,7 +41,7 @@ def fit(
         warnings.filterwarnings("ignore", category=FutureWarning, module=r".*lightning.*")
         try:
             trainer = Trainer(
-                **settings.trainer,
+                **arguments,
                 **FIXED_TRAINER_ARGUMENTS,
                 callbacks=[EpochBar(), record],
                 logger=False,
@@ -66,14 +51,14 @@ def fit(
             raise UserError(f"trainer: {error}") from None
         try:
             resume_from = checkpoint if checkpoint.exists() else None
-            trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
+            trainer.fit(module.train(), datamodule=data, ckpt_path=resume_from, weights_only=True)
         except SIGTERMException:  # which would exit with status 0
             raise SystemExit(128 + signal.SIGTERM) from None
         except SystemExit:  # how Lightning passes on Ctrl-C
             raise KeyboardInterrupt from None
     if not record.history:
         raise UserError("Training stopped within its first epoch. Raise trainer.max_steps.")
-    run.write_history(record.history)
+    record.write_history()
     module.load_state_dict(record.best_weights)
     module.to(trainer.strategy.root_device).eval()
-    return record.best
+    return record.history[record.best_epoch - 1]

@@ -14,23 +14,21 @@ from torch.utils.data import DataLoader
 
 from audiotag.console import console, track
 from audiotag.corpora.corpus import Corpus
-from audiotag.data.recordings import Recordings
 from audiotag.data.splits import classes_tested_on_seen_groups
-from audiotag.data.store import WaveformStore
 from audiotag.errors import UserError
 from audiotag.files import locked, write_text
 from audiotag.inference.model_file import save_model
 from audiotag.inference.tagger import Tagger
-from audiotag.metrics import best_f1_thresholds
+from audiotag.metrics import best_f1_thresholds, confusion
 from audiotag.parts import build
 from audiotag.results import identity
 from audiotag.results.provenance import provenance
 from audiotag.results.run_folder import RunFolder
 from audiotag.results.scores import measure
 from audiotag.training.datamodule import AudioDataModule
-from audiotag.training.fit import fit
 from audiotag.training.module import TaggerModule
 from audiotag.training.settings import Settings
+from audiotag.training.stages import train_stages
 
 
 class Job:
@@ -62,13 +60,11 @@ class Job:
         streams, frames = self.tagger.front_end.streams, self.tagger.network.patching.frames
         return build("augment", self.settings.augment, streams=streams, patch_frames=frames)
 
-    def prepare(self) -> Recordings:
-        """Fetch and decode the clips of every fold."""
-        store = WaveformStore(self.corpus.folder, self.tagger.sample_rate)
-        recordings = Recordings(self.corpus.clips, store)
-        if self.tagger.front_end.channels == 2:
-            recordings.require_stereo()
-        return recordings
+    def prepare(self) -> int:
+        """Fetch and decode the clips of every fold that has labels, and of this one."""
+        clips = {clip.path: clip for clip in (*self.corpus.clips, *self.data.split.test)}
+        self.data.decode(list(clips.values()))
+        return len(clips)
 
     def run(self) -> RunFolder:
         """Train and test, unless this very run has been finished before."""
@@ -86,36 +82,43 @@ class Job:
         return run
 
     def _announce(self) -> None:
-        split, trainer = self.data.split, self.settings.trainer
+        task, split, trainer = self.tagger.task, self.data.split, self.settings.trainer
         parameters = sum(parameter.numel() for parameter in self.tagger.parameters())
         console.print(
             f"{self.corpus.title}, fold {self.fold}: {len(split.train)} training, "
             f"{len(split.valid)} validation and {len(split.test)} test clips\n"
+            f"{len(task.classes)} {task.kind}, in clips of {task.clip_seconds:g} s\n"
             f"Training {parameters:,} parameters on {trainer['accelerator']} "
             f"in {trainer['precision']}"
         )
 
     def _train_and_test(self, run: RunFolder, logger: Logger | None) -> None:
-        best = fit(self.module, self.data, self.settings, run, logger)
         task, split = self.tagger.task, self.data.split
-        valid_scores = self._score(self.data.val_dataloader(), "Scoring validation clips")
-        test_scores = self._score(self.data.test_dataloader(), "Scoring test clips")
+        stages, test_scores = [], []
+        for best in train_stages(self.module, self.data, self.settings, run, logger):
+            valid_scores = self._score(self.data.val_dataloader(), "Scoring validation clips")
+            test_scores.append(self._score(self.data.test_dataloader(), "Scoring test clips"))
+            stages.append(
+                measure(task, split.test, test_scores[-1])
+                | {"valid": measure(task, split.valid, valid_scores), "best_epoch": best["epoch"]}
+            )
         thresholds = best_f1_thresholds(valid_scores, self.data.targets("valid"))
         self.tagger.thresholds = dict(zip(task.classes, thresholds, strict=True))
 
         save_model(self.tagger, run.model)
         run.write_predictions("valid_predictions.csv", split.valid, task.classes, valid_scores)
-        run.write_predictions("predictions.csv", split.test, task.classes, test_scores)
-        for name, text in self.corpus.submissions(self.fold, split.test, test_scores).items():
+        *earlier_scores, scores = test_scores
+        run.write_predictions("predictions.csv", split.test, task.classes, scores)
+        for stage, earlier in enumerate(earlier_scores, 1):
+            run.write_predictions(
+                f"stage{stage}_predictions.csv", split.test, task.classes, earlier
+            )
+        if task.kind == "scenes" and stages[-1]["score"] is not None:
+            run.write_confusion(task.classes, confusion(scores, self.data.targets("test")))
+        for name, text in self.corpus.submissions(self.fold, split.test, scores).items():
             write_text(run.path / name, text)
         run.finish(
-            {
-                "metric": task.metric,
-                **measure(task, split.test, test_scores),
-                "valid": measure(task, split.valid, valid_scores),
-                "best_epoch": best["epoch"],
-                **self._context(),
-            }
+            {"metric": task.metric, **stages[-1], "earlier_stages": stages[:-1], **self._context()}
         )
 
     def _score(self, loader: DataLoader[np.ndarray], description: str) -> Tensor:

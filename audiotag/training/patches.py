@@ -97,7 +97,7 @@ class PatchTable:
                     return margin
             except (RuntimeError, IndexError, AssertionError):  # too short for this layer
                 pass
-            margin = 2 * margin or 1
+            margin += 1 + margin // 4
         return self.clip_frames
 
     def _locate(self, first_frames: Tensor, margin: int) -> tuple[Tensor, int, Tensor]:

@@ -33,6 +33,16 @@ PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 class Recipe:
     batch_size: PositiveInt
     optimizer: dict[str, Any]
+    mixup: bool
+    patience: PositiveInt | None
+    stage2_epochs: PositiveInt
+
+    def __post_init__(self) -> None:
+        if self.mixup and self.batch_size % 4:
+            raise UserError(
+                f"recipe.batch_size={self.batch_size} must be a multiple of 4 with recipe.mixup: "
+                "each pair of patches brings its two mixtures."
+            )
 
     def build_optimizer(self, parameters: Any, fused: bool = True) -> torch.optim.Optimizer:
         return build("recipe.optimizer", self.optimizer, params=parameters, fused=fused)
@@ -70,6 +80,12 @@ class Settings:
             "trainer": _trainer_arguments(_mapping("trainer", config)),
         }
         settings = cls(**checked_arguments("", cls, {**config, **sections}))
+        pieces = settings.trainer["accumulate_grad_batches"]
+        if pieces > settings.recipe.batch_size // (4 if settings.recipe.mixup else 1):
+            raise UserError(
+                f"trainer.accumulate_grad_batches={pieces} is more pieces than a batch can be "
+                "cut into. Lower it, or raise recipe.batch_size."
+            )
         settings.recipe.build_optimizer([torch.zeros(1, requires_grad=True)])
         return settings
 

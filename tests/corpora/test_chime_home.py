@@ -59,7 +59,7 @@ def test_lists_saved_again_by_a_spreadsheet_read_the_same(home_copy):
     ("file", "content", "problem"),
     [
         (FOLDS_LIST, None, "is missing"),
-        (FOLDS_LIST, b"0;a;1\n", "needs 3 comma-separated values on line 1"),
+        (FOLDS_LIST, b"0;a;1\n", "needs 3 values separated by ',' on line 1"),
         (FOLDS_LIST, b"0,a,7\n", "puts a in fold '7'"),
         ("chunks/generated.s0_chunk0.csv", b"", "has no majorityvote"),
         ("chunks/generated.s0_chunk0.csv", b"majorityvote,xyz", "has no majorityvote"),

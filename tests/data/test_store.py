@@ -33,6 +33,12 @@ def test_audio_is_resampled_on_the_way_in(store, tmp_path):
     assert_holds(store, {path: soxr.resample(stereo.T, 48_000, 16_000).T})
 
 
+def test_a_mono_store_holds_the_channel_mean(store, files, tmp_path):
+    means = {path: waveform.mean(0, keepdims=True) for path, waveform in files.items()}
+    assert_holds(WaveformStore(tmp_path, 16_000, mono=True), means)
+    assert_holds(store, files)
+
+
 def test_jobs_together_and_later_ones_decode_once(store, files, tmp_path, capsys):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: assert_holds(WaveformStore(tmp_path, 16_000), files), range(4)))

@@ -1,6 +1,6 @@
 import torch
 
-from audiotag.features.augment import SpecAugment
+from audiotag.features.augment import SpecAugment, with_mixtures
 from audiotag.features.front_end import Stream
 
 STREAMS = [Stream("features", 40, None), Stream("spatial", 20, None)]
@@ -23,3 +23,15 @@ def test_each_patch_gets_its_own_masks_filled_with_its_mean():
 def test_masks_are_off_outside_training():
     patches = torch.randn(50, 30, 60)
     assert torch.equal(SpecAugment(STREAMS, 30, 1, 0.5, 1, 0.5).eval()(patches), patches)
+
+
+def test_mixup_keeps_the_originals_and_adds_both_mixtures_of_each_pair():
+    torch.manual_seed(0)
+    inputs, targets = torch.randn(401, 3, 5), torch.eye(401)
+    mixed, shares = with_mixtures(inputs, targets)
+    assert len(mixed) == 801 and torch.equal(mixed[:401], inputs)
+    # One weight serves the labels and every value of a patch.
+    torch.testing.assert_close(mixed, torch.einsum("mo,ofb->mfb", shares, inputs))
+    torch.testing.assert_close(shares[401:601] + shares[601:], targets[0:400:2] + targets[1::2])
+    weights = shares[401:601].amax(1).sort().values  # the larger of w and 1 - w
+    torch.testing.assert_close(weights, torch.linspace(0.5, 1, 200), atol=0.06, rtol=0)

@@ -21,7 +21,7 @@ def test_the_model_file_alone_repeats_the_test_scores(finished, tmp_path):
 
 @pytest.mark.parametrize(
     ("features", "spatial"),
-    [("mfb", "none"), ("spec", "imd"), ("raw", "ild"), ("trainable_mel", "ipd")],
+    [("mfb", "none"), ("spec", "imd"), ("raw", "ild"), ("trainable_mel", "ipd"), ("cqt", "imd")],
 )
 def test_every_part_reloads_without_trust(tmp_path, features, spatial):
     tagger = make_tagger(*TINY_CGRNN, f"features={features}", f"spatial={spatial}")

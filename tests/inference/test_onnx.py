@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # the exporter's own deprecat
         [*TINY_CGRNN, "features=spec", "spatial=ipd"],
         [*TINY_CGRNN, "features=raw", "spatial=ild"],
         [*TINY_CGRNN, "features=trainable_mel"],
+        ["+experiment=cdnn_crnn", "model.width=0.0625", "model.pooling=attention"],
     ],
     ids=lambda overrides: " ".join(o for o in overrides if "." not in o),
 )

@@ -13,17 +13,23 @@ from audiotag.results.run_folder import RunFolder
 from audiotag.results.summary import print_summary
 from audiotag.training.job import Job
 from audiotag.training.module import TaggerModule
-from tests.helpers import QUICK, TINY_CGRNN, noise, read_rows, read_scores, tiny_job, write_wav
+from tests.helpers import (
+    QUICK,
+    TINY_CGRNN,
+    noise,
+    read_rows,
+    read_scores,
+    right_only_in_epoch_two,
+    tiny_job,
+    weights_of,
+    write_wav,
+)
 
 
 def job_on(root, *overrides):
     return Job(
         compose([f"data.root={root}", f"output={root}/runs", *TINY_CGRNN, *QUICK, *overrides])
     )
-
-
-def weights_of(run):
-    return torch.load(run.model, weights_only=True)["weights"]
 
 
 def test_the_run_folder_is_a_consistent_record(finished):
@@ -72,11 +78,7 @@ def test_it_learns_and_keeps_the_best_validation_epoch(tmp_path):
 def test_a_worse_later_epoch_is_not_the_model(tmp_path, monkeypatch):
     two_epochs = tiny_job(tmp_path, "trainer.max_epochs=2")
     truth = two_epochs.data.targets("valid")
-
-    def right_only_in_epoch_two(module, recordings):
-        module.valid_scores = [truth if module.current_epoch == 1 else 1 - truth]
-
-    monkeypatch.setattr(TaggerModule, "validation_step", right_only_in_epoch_two)
+    monkeypatch.setattr(TaggerModule, "validation_step", right_only_in_epoch_two(truth))
     run = tiny_job(tmp_path, "trainer.max_epochs=4").run()
     assert run.read_metrics()["best_epoch"] == 2
     torch.testing.assert_close(weights_of(run), weights_of(two_epochs.run()), atol=0, rtol=0)

@@ -1,9 +1,12 @@
 import pytest
 import torch
 
+from audiotag.config import compose
 from audiotag.training.batches import Epoch
+from audiotag.training.job import Job
 from audiotag.training.patches import Excerpts
-from tests.helpers import tiny_job
+from audiotag.training.settings import Recipe
+from tests.helpers import TINY_SCENES, tiny_job
 
 CENTRED_MEL = ["features=trainable_mel", "features.trainable_mel=false", "features.center=true"]
 
@@ -30,6 +33,22 @@ def test_kept_and_streamed_patches_equal_slices_of_the_clip(tmp_path, overrides,
     torch.testing.assert_close(excerpts.patches(front_end), expected, atol=1e-4, rtol=1e-5)
 
 
+def test_streamed_constant_q_patches_equal_kept_ones(tmp_path):
+    kept, streamed = (
+        Job(compose(["+experiment=cdnn_crnn", *TINY_SCENES, "model.width=0.01", setting])).data
+        for setting in ("loader.feature_memory_gb=1", "loader.feature_memory_gb=0")
+    )
+    numbers = torch.arange(14, 28)
+    excerpts, _ = streamed.patches.take(numbers)
+    assert excerpts.waveforms.shape[2] < 480_000 / 3
+    found = excerpts.patches(streamed.tagger.front_end)
+    torch.testing.assert_close(found, kept.patches.take(numbers)[0], atol=5e-3, rtol=0)
+
+
+def recipe(mixup):
+    return Recipe(batch_size=100, optimizer={}, mixup=mixup, patience=None, stage2_epochs=1)
+
+
 class Numbers:
     def __len__(self):
         return 1003
@@ -41,7 +60,20 @@ class Numbers:
 @pytest.mark.parametrize("pieces", [1, 3, 7])
 def test_an_epoch_draws_every_patch_once_in_a_seeded_order(pieces):
     def order(seed, pieces):
-        return torch.cat([batch.inputs for batch in Epoch(Numbers(), 100, pieces, seed)]).tolist()
+        return torch.cat(
+            [batch.inputs for batch in Epoch(Numbers(), recipe(False), pieces, seed)]
+        ).tolist()
 
     assert sorted(order(0, pieces)) == list(range(1003))
     assert order(0, pieces) == order(0, 1) != order(1, pieces)
+
+
+@pytest.mark.parametrize("pieces", [1, 4, 10, 25])
+def test_with_mixup_a_step_draws_25_whole_pairs_however_it_is_cut(pieces):
+    epoch = list(Epoch(Numbers(), recipe(True), pieces, seed=0))
+    assert sorted(torch.cat([piece.inputs for piece in epoch]).tolist()) == list(range(1003))
+    for step in range(20):
+        batch = epoch[step * pieces : (step + 1) * pieces]
+        sizes = [len(piece.inputs) for piece in batch]
+        assert sum(sizes) == 50 and not any(size % 2 for size in sizes)
+        assert [p.weight / pieces for p in batch] == pytest.approx([size / 50 for size in sizes])

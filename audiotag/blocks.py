@@ -1,0 +1,13 @@
+"""Work on a CPU goes faster in pieces that stay in its cache."""
+
+import torch
+from torch import Tensor
+
+CACHE_VALUES = 1_500_000
+
+
+def cache_sized(tensor: Tensor, values_per_item: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Pieces along `dim`, given how many values the work on one item takes. A GPU gets it whole."""
+    if tensor.is_cpu and not torch.compiler.is_exporting():
+        return tensor.split(1 + CACHE_VALUES // values_per_item, dim)
+    return (tensor,)

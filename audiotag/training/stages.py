@@ -1,0 +1,43 @@
+"""Trains a network's one or two stages."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pytorch_lightning.loggers import Logger
+
+from audiotag.console import console
+from audiotag.models.network import TwoStageNetwork
+from audiotag.results.run_folder import RunFolder
+from audiotag.training.datamodule import AudioDataModule
+from audiotag.training.embeddings import EmbeddingDataModule
+from audiotag.training.epochs import EpochRecord
+from audiotag.training.fit import fit
+from audiotag.training.module import HeadModule, TaggerModule
+from audiotag.training.settings import Settings
+
+
+def train_stages(
+    module: TaggerModule,
+    data: AudioDataModule,
+    settings: Settings,
+    run: RunFolder,
+    logger: Logger | None,
+) -> Iterator[dict[str, Any]]:
+    """After each stage, yields its best epoch's row while the Tagger scores as that epoch did."""
+    network, targets = module.tagger.network, data.targets("valid")
+    first = EpochRecord(run, logger, targets, settings.seed, earlier=[])
+    if not isinstance(network, TwoStageNetwork):
+        yield fit(module, data, settings.trainer, first)
+        return
+
+    console.print("Stage 1: the whole network")
+    network.stage = 1
+    yield fit(module, data, settings.trainer, first)
+
+    console.print("Stage 2: a new head on frozen embeddings")
+    data.release_features()
+    network.stage = 2
+    head = HeadModule(network.second_head, module.task, settings.recipe)
+    arguments = {"max_epochs": settings.recipe.stage2_epochs, "accumulate_grad_batches": 1}
+    second = EpochRecord(run, logger, targets, settings.seed, earlier=first.history)
+    yield fit(head, EmbeddingDataModule(data), settings.trainer | arguments, second)

@@ -1,0 +1,5 @@
+defaults:
+  - gam_mel_cqt
+  - _self_
+
+spectrograms: [logmel]

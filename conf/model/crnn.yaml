@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - cdnn_crnn
+  - _self_
+
+model:
+  branches: [crnn]

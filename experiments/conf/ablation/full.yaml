@@ -1,0 +1,3 @@
+# @package _global_
+# The published system, which the others are compared with.
+{}

@@ -1,0 +1,114 @@
+import csv
+import io
+import re
+
+import pytest
+
+from audiotag import UserError
+from audiotag.corpora.manifest import Manifest
+from tests.helpers import noise, write_wav
+
+HEADER = ["filename", "label", "group", "fold"]
+ROWS = [
+    [f"audio/take {i}, é.wav", ("café", "鳥")[i % 2], f"g{i // 2}", str(i // 8)] for i in range(24)
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recordings")
+    for row in ROWS:
+        write_wav(folder / row[0], noise(1, 24_000))
+    return folder
+
+
+def text_of(rows=(HEADER, *ROWS), **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def manifest(folder, content, **keys):
+    (folder / "table.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Manifest(path=str(folder / "table.csv"), **keys)
+
+
+SAVED_FORMS = {
+    "commas": text_of(),
+    "tabs": text_of(delimiter="\t", lineterminator="\n"),
+    "semicolons": text_of(delimiter=";"),
+    "bars": text_of(delimiter="|", lineterminator="\r"),
+    "spaces": text_of(delimiter=" "),
+    "quoted": text_of(quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "byte order mark": text_of().encode("utf-8-sig"),
+    "UTF-16": text_of(delimiter="\t").encode("utf-16"),
+    "title and empty rows": text_of([["Birds; spring, 2024"], [], HEADER, [""] * 4, *ROWS, []]),
+    "separator hint": "sep=;\n" + text_of(delimiter=";"),
+    "capitals and padding": text_of([[f" {name.upper()} " for name in HEADER], *ROWS]),
+    "other order, spare columns": text_of(["", *row[::-1], ""] for row in (HEADER, *ROWS)),
+    "backslashes": text_of().replace("/", "\\"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_every_saved_form_reads_the_same(folder, form):
+    corpus = manifest(folder, SAVED_FORMS[form])
+    assert [[c.file, *c.labels, c.group, c.fold] for c in corpus.clips] == ROWS
+    assert all(clip.path.is_file() for clip in corpus.clips)
+    assert vars(corpus.task) == {"classes": ("café", "鳥"), "kind": "scenes", "clip_seconds": 1.5}
+
+
+def test_real_scenes(real_data):
+    corpus = Manifest(path=str(real_data / "tut_scenes/meta.csv"), group="identifier")
+    assert corpus.folds == tuple("0123") and len(corpus.clips) == 600
+    assert (len(corpus.task.classes), corpus.task.clip_seconds) == (15, 10)
+
+
+def test_columns_are_named_by_their_keys_and_paths_start_at_root(folder, tmp_path):
+    keys = {"file": "a", "label": "B", "group": "c", "fold": "d", "root": str(folder)}
+    rows = [[*"abcd", "original"], *([*row, "x.wav"] for row in ROWS)]
+    assert manifest(tmp_path, text_of(rows), **keys).clips == manifest(folder, text_of()).clips
+
+
+def test_several_labels_in_a_cell_make_tags(folder):
+    corpus = manifest(folder, text_of().replace("café,g0", "鳥; café,g0"))
+    assert corpus.task.kind == "tags" and corpus.clips[0].labels == ("café", "鳥")
+
+
+def test_without_folds_five_are_drawn_by_group(folder):
+    corpus = manifest(folder, text_of(), fold="none")
+    assert corpus.folds == tuple("01234")
+    assert len({(clip.group, clip.fold) for clip in corpus.clips}) == 12
+
+
+def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
+    corpus = manifest(folder, text_of().replace("g11", "g0"))
+    split = corpus.split("0")
+    assert len(split.test) == 8 and len(split.train) + len(split.valid) == 14
+    assert "2 clip(s) were left out" in corpus.notes("0")[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "message"),
+    [
+        ("", {}, "needs a header"),
+        (text_of(ROWS), {}, "needs a header"),
+        (text_of().replace("鳥", "x").encode("cp1252"), {}, "Save it as CSV UTF-8"),
+        (text_of(), {"label": "lable"}, "no such column. Did you mean label?"),
+        (text_of().replace("label", "what"), {}, "data.label=COLUMN"),
+        (text_of().replace("group", "class"), {}, "could be data.label: label, class"),
+        (text_of().replace("group", "speaker"), {}, "data.group=speaker, or say data.group=none"),
+        (text_of().replace("fold", "start_time"), {}, "has times (start_time)"),
+        (text_of().replace("鳥,g0", ",g0"), {}, "line 3: label is empty"),
+        (text_of().replace("鳥,g0", "a,b,g0"), {}, "line 3: more values than"),
+        (text_of().replace("café,g0", "Café,g0"), {}, "'Café' and 'café'"),
+        (text_of().replace("café,g0", '"café,鳥",g0'), {}, "looks like several"),
+        (text_of().replace("鳥", "café"), {}, "only the label café"),
+        (text_of().replace("take 1,", "take 0,"), {}, "2 times"),
+        (text_of().replace("audio/", "sound/"), {}, "data.root=DIR"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 60 else "",
+)
+def test_unclear_tables_are_refused_with_the_cause(folder, content, keys, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        _ = manifest(folder, content, **keys).task
