@@ -30,7 +30,8 @@ TEXT_OVERRIDE = re.compile(
 def quote_text(argument: str) -> str:
     """Hydra would choke on `take=1, (é)`, and read `2024_01` as a number."""
     if match := TEXT_OVERRIDE.fullmatch(argument):
-        return match[1] + QuotedString(match[2], Quote.single).with_quotes()
+        text = re.sub(r"^~(?=/|$)", lambda _: str(Path.home()), match[2])  # not every shell does
+        return match[1] + QuotedString(text, Quote.single).with_quotes()
     return argument
 
 

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -30,6 +31,10 @@ def test_swapping_a_group_leaves_nothing_of_the_experiment_behind():
 def test_paths_need_no_quoting(path):
     config = compose([f"data.root={path}", f"output={path}"])
     assert config["data"]["root"] == config["output"] == path
+
+
+def test_a_tilde_is_the_home_folder():
+    assert compose(["output=~/runs"])["output"] == f"{Path.home()}/runs"
 
 
 @given(st.text("ab1 _=,()[]{}'\"\\:@+~*é鳥", min_size=1, max_size=12))

@@ -106,8 +106,10 @@ class AudioDataModule(StageDataModule):
         table.prepare(front_end, self.tagger.device, self.loader.feature_memory_gb * 1e9)
         return table
 
-    def release_features(self) -> None:
+    def teardown(self, stage: str) -> None:
+        # Kept features would otherwise stay through scoring, and into a sweep's next job.
         self.patches.kept = None
+        del self.patches
 
     def targets(self, part: str) -> Tensor:
         return self.tagger.task.targets(c.labels or () for c in getattr(self.split, part))

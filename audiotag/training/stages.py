@@ -35,7 +35,6 @@ def train_stages(
     yield fit(module, data, settings.trainer, first)
 
     console.print("Stage 2: a new head on frozen embeddings")
-    data.release_features()
     network.stage = 2
     head = HeadModule(network.second_head, module.task, settings.recipe)
     arguments = {"max_epochs": settings.recipe.stage2_epochs, "accumulate_grad_batches": 1}
