@@ -58,6 +58,10 @@ def as_user_errors() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise UserError(_explain(error)) from None
+    except ValueError as error:
+        if not str(error).startswith("Config group override"):  # Hydra's, such as for trainer=3
+            raise
+        raise UserError("A group takes the name of an option; --help lists them.") from None
     except OSError as error:
         if error.errno is None:
             raise

@@ -1,5 +1,6 @@
 """Runs a function on each config that Hydra composes from a command line."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -29,24 +30,26 @@ def launch(job: Callable[[dict[str, Any]], None], arguments: Sequence[str]) -> N
             with as_user_errors():
                 job(plain_config(config, dict(running.runtime.choices)))
         except UserError as error:
-            if not in_sweep:
-                raise
             _print_error(error)
-            failures.append(overrides)
+            failures.append((overrides, in_sweep))
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # class names, in any locale
     sys.argv[1:] = map(quote_text, arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors and leave them to us
     try:
         with as_user_errors():
             run_job()
-        if failures:
-            raise UserError("\n  ".join([f"{len(failures)} job(s) failed:", *failures]))
     except UserError as error:
         _print_error(error)
         sys.exit(1)
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes the work.", file=sys.stderr)
         sys.exit(130)
+    if swept := [overrides for overrides, in_sweep in failures if in_sweep]:
+        _print_error(UserError("\n  ".join([f"{len(swept)} job(s) failed:", *swept])))
+    if failures:
+        sys.exit(1)
 
 
 def _print_error(error: UserError) -> None:

@@ -5,6 +5,7 @@ python -m experiments.benchmark_spectrograms
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import librosa
 import numpy as np
@@ -26,7 +27,12 @@ def ours(*names: str) -> Callable[[], torch.Tensor]:
 
 
 def with_librosa() -> list[np.ndarray]:
-    shared = {"y": CLIP.flatten().numpy(), "sr": 48_000, "hop_length": 256, "fmin": 10}
+    shared: dict[str, Any] = {
+        "y": CLIP.flatten().numpy(),
+        "sr": 48_000,
+        "hop_length": 256,
+        "fmin": 10,
+    }
     mel = librosa.feature.melspectrogram(**shared, n_fft=4096, win_length=1920, power=1)
     return [np.log(values + FLOOR) for values in (mel, np.abs(librosa.cqt(**shared, n_bins=128)))]
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+import audiotag
 from audiotag.config import CONF
-from tests.helpers import QUICK, TINY, TINY_CGRNN, run_command
+from tests.helpers import QUICK, TINY, TINY_CGRNN, noise, read_rows, run_command, write_wav
 
 PROJECT = Path(__file__).parents[1]
 
@@ -61,9 +62,25 @@ def test_a_sweep_runs_every_combination_and_lists_its_failures(tmp_path):
 def test_a_mistake_ends_in_a_few_lines(tmp_path, refusing_url, overrides, words):
     result = run_command(*(o.format(url=refusing_url) for o in overrides), cwd=tmp_path)
     assert result.returncode == 1
-    assert len(result.stderr.splitlines()) <= 3
+    assert len(result.stderr.splitlines()) <= 2
     assert all(word in result.stderr for word in words)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_table_with_any_names_trains_in_an_ascii_locale(tmp_path):
+    classes = ("=1+1", "[bold]café", "鳥")
+    rows = [f"{n}.WAV;{classes[n % 3]}" for n in range(30)]
+    for number in range(30):
+        write_wav(tmp_path / f"{number}.WAV", noise(1 + number % 2, 16_000, seed=number))
+    (tmp_path / "t.csv").write_text("\n".join(["File;Label", *rows]), encoding="utf-8-sig")
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    overrides = ["data=manifest", "data.path=t.csv", *TINY_CGRNN, *QUICK]
+    result = run_command(*overrides, cwd=tmp_path, env=env)
+    assert result.returncode == 0, result.stderr
+    assert "[bold]caf" in result.stdout
+    (run,) = tmp_path.glob("runs/*")
+    assert audiotag.load(run).classes == classes
+    assert list(read_rows(run / "predictions.csv")[0]) == ["file", "'=1+1", *classes[1:]]
 
 
 def test_prepare_decodes_every_fold_ahead(home_copy, empty_cache, tmp_path):

@@ -61,6 +61,7 @@ def test_any_path_arrives_unchanged(name):
         ("features=mbf", "features=mbf does not exist. Did you mean mfb?"),
         ("+experiment=mfb_idm", "Did you mean mfb_imd?"),
         ("experiment=mfb", "+experiment=mfb"),
+        ("trainer=3", "A group takes the name of an option"),
         ("fold", "Settings are written KEY=VALUE"),
         ("fold=5", "fold=5 does not exist. Choose from: 0, 1, 2, 3, 4, eval, all."),
         ("data.protocol=loose", "'strict' or 'paper'"),

@@ -3,6 +3,7 @@
 import os
 import re
 import statistics
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -85,10 +86,13 @@ class Manifest(Corpus):
             raise UserError(f"{table.path} gives {files[labels.index(())]} no label.")
         groups = self._groups() or files
         folds = self._optional("fold", self.fold, FOLD_COLUMN.fullmatch)
+        folds = folds and [name.removesuffix(".0") for name in folds]  # as spreadsheets write them
         rows = zip(
             files, labels, groups, folds or draw_folds(labels, groups, self.split_seed), strict=True
         )
-        return [Clip(file, self.folder / file, *rest) for file, *rest in rows]
+        return [
+            Clip(file, self.folder / file, tags, group, fold) for file, tags, group, fold in rows
+        ]
 
     def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
         train, test = super().divide(fold)
@@ -151,13 +155,19 @@ class Manifest(Corpus):
         return min(max(round(statistics.median(lengths), 1), SHORTEST_CLIP), LONGEST_CLIP)
 
 
+def _spelling(name: str) -> str:
+    """The same for labels that differ only in case, spacing, encoding or a final full stop."""
+    letters = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s\x00-\x1f\u200b]|\.$", "", letters)
+
+
 def _check_classes(classes: tuple[str, ...], path: Path) -> None:
     if len(classes) < 2:
         raise UserError(f"{path} has only the label {classes[0]}; a model needs two or more.")
     spellings: dict[str, str] = {}
     for name in classes:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise UserError(f"{path} has the labels {other!r} and {name!r}. Use one spelling.")
+        if (other := spellings.setdefault(_spelling(name), name)) != name:
+            raise UserError(f"{path} has the labels {other!a} and {name!a}. Use one spelling.")
         if "," in name and any(part.strip() in classes for part in name.split(",")):
             raise UserError(
                 f"{path} has the label {name!r}, which looks like several. "

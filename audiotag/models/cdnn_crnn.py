@@ -36,7 +36,9 @@ class CDNNCRNN(TwoStageNetwork):
         self.stream_sizes = [stream.bins for stream in streams]
         self.input_norms = nn.ModuleList(nn.BatchNorm2d(1) for _ in streams)
         kinds: dict[str, type[CDNN | CRNN]] = {"cdnn": CDNN, "crnn": CRNN}
-        built = {name: kinds[name](len(streams), width, pooling) for name in sorted(set(branches))}
+        built = {
+            name: kinds[name](len(streams), width, pooling) for name in kinds if name in branches
+        }
         self.branches = nn.ModuleDict(built)
         size = sum(branch.size for branch in built.values())
         self.first_head = _head(size, _scaled(PRE_DNN_UNITS, width), classes)
@@ -107,7 +109,7 @@ class CNN(nn.Sequential):
             if number < len(BLOCKS):
                 block.extend(nn.Sequential(nn.MaxPool2d(pool, ceil_mode=True), nn.Dropout(dropout)))
             self.append(block)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
 
 def _mean_over_frequency(maps: Tensor) -> Tensor:

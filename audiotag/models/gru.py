@@ -24,7 +24,7 @@ class BiGRU(nn.Module):
         if not sequences.is_cpu or torch.compiler.is_exporting():
             # Under autocast cuDNN would pick float16, whose gradients underflow.
             with torch.autocast(sequences.device.type, enabled=False):
-                return self.gru(sequences.to(self.gru.weight_ih_l0.dtype))[0]
+                return self.gru(sequences.to(next(self.parameters()).dtype))[0]
 
         dtype = compute_dtype(sequences)
         sequences = sequences.to(dtype)

@@ -3,7 +3,9 @@
 from typing import Any
 
 from rich import box
+from rich.padding import Padding
 from rich.table import Table
+from rich.text import Text
 
 from audiotag.console import console
 from audiotag.results.run_folder import RunFolder
@@ -37,7 +39,8 @@ def print_summary(run: RunFolder) -> None:
     for note in notes:
         console.print(f"Note: {note}")
     files = sorted(path.name for path in run.path.iterdir() if not path.name.startswith("."))
-    console.print(f"\nResults are in {run.path}\n  {'  '.join(files)}")
+    console.print(f"\nResults are in {run.path}")
+    console.print(Padding.indent(Text(", ".join(files)), 2), soft_wrap=False)
 
 
 def _print_whole(table: Table) -> None:

@@ -46,6 +46,7 @@ SAVED_FORMS = {
     "separator hint": "sep=;\n" + text_of(delimiter=";"),
     "capitals and padding": text_of([[f" {name.upper()} " for name in HEADER], *ROWS]),
     "other order, spare columns": text_of(["", *row[::-1], ""] for row in (HEADER, *ROWS)),
+    "folds as decimals": text_of().replace(",1\r", ",1.0\r"),
     "backslashes": text_of().replace("/", "\\"),
 }
 
@@ -101,7 +102,9 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
         (text_of().replace("fold", "start_time"), {}, "has times (start_time)"),
         (text_of().replace("鳥,g0", ",g0"), {}, "line 3: label is empty"),
         (text_of().replace("鳥,g0", "a,b,g0"), {}, "line 3: more values than"),
-        (text_of().replace("café,g0", "Café,g0"), {}, "'Café' and 'café'"),
+        (text_of().replace("café,g0", "Café,g0"), {}, "Use one spelling"),
+        (text_of().replace("café,g0", "cafe\u0301,g0"), {}, r"'cafe\u0301' and 'caf\xe9'"),
+        (text_of().replace("café,g0", "ca\xa0fé.,g0"), {}, "Use one spelling"),
         (text_of().replace("café,g0", '"café,鳥",g0'), {}, "looks like several"),
         (text_of().replace("鳥", "café"), {}, "only the label café"),
         (text_of().replace("take 1,", "take 0,"), {}, "2 times"),

@@ -1,0 +1,30 @@
+"""Run folders saved by each released format must keep opening. Never regenerate them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import audiotag
+from audiotag.results.run_folder import RunFolder
+from audiotag.results.summary import print_summary
+
+HERE = Path(__file__).parent
+# What each model scored on SWEEPS when it was saved.
+SCORES = json.loads((HERE / "scores.json").read_text())
+TIME = np.arange(200_000) / 16_000
+SWEEPS = 0.2 * np.sin(np.outer([900, 1500], TIME**2)) + 0.01 * np.sin(TIME**3 * 1e5)
+
+
+@pytest.mark.parametrize("folder", SCORES)
+def test_an_old_model_scores_as_it_did(folder):
+    scores = audiotag.load(HERE / folder).predict(SWEEPS, sample_rate=16_000)
+    assert scores == pytest.approx(SCORES[folder], abs=1e-4)
+
+
+@pytest.mark.parametrize("folder", SCORES)
+def test_an_old_run_prints_its_score(folder, capsys):
+    print_summary(RunFolder(HERE / folder))
+    score = json.loads((HERE / folder / "metrics.json").read_text())["score"]
+    assert f"{score:.3f}" in capsys.readouterr().out
