@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from audiotag.features.front_end import Stream
 from audiotag.models.gru import BiGRU
 from audiotag.models.network import Patching, TwoStageNetwork
-from audiotag.models.pooling import POOLINGS
+from audiotag.models.pooling import POOLINGS, PairwiseMax
 
 # Channels, kernel size, convolutions and dropout of each block.
 BLOCKS = ((32, 9, 1, 0.1), (64, 7, 1, 0.1), (128, 5, 2, 0.2), (256, 3, 2, 0.2))
@@ -36,7 +36,7 @@ class CDNNCRNN(TwoStageNetwork):
         self.stream_sizes = [stream.bins for stream in streams]
         self.input_norms = nn.ModuleList(nn.BatchNorm2d(1) for _ in streams)
         kinds: dict[str, type[CDNN | CRNN]] = {"cdnn": CDNN, "crnn": CRNN}
-        built = {
+        built: dict[str, CDNN | CRNN] = {
             name: kinds[name](len(streams), width, pooling) for name in kinds if name in branches
         }
         self.branches = nn.ModuleDict(built)
@@ -107,7 +107,7 @@ class CNN(nn.Sequential):
                 inputs = outputs
             block.append(nn.BatchNorm2d(outputs))
             if number < len(BLOCKS):
-                block.extend(nn.Sequential(nn.MaxPool2d(pool, ceil_mode=True), nn.Dropout(dropout)))
+                block.extend(nn.Sequential(PairwiseMax(pool), nn.Dropout(dropout)))
             self.append(block)
         self.to(memory_format=torch.channels_last)
 

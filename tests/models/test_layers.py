@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from audiotag.models.frame_cnn import FrameCNN
 from audiotag.models.gru import BiGRU
+from audiotag.models.pooling import PairwiseMax
 
 sizes = st.integers(1, 9)
 
@@ -35,3 +36,11 @@ def test_gru(steps, batch, inputs, units, layers):
     sequences = torch.randn(steps, batch, inputs).double().requires_grad_()
     expected, _ = layer.gru(sequences)
     assert_same_values_and_gradients(layer(sequences), expected, [sequences, *layer.parameters()])
+
+
+@given(height=sizes, width=sizes, size=st.sampled_from([(2, 2), (2, 1)]))
+def test_pairwise_max(height, width, size):
+    torch.manual_seed(0)
+    maps = torch.randn(2, 3, height, width).double().requires_grad_()
+    expected = F.max_pool2d(maps, size, ceil_mode=True)
+    assert_same_values_and_gradients(PairwiseMax(size)(maps), expected, [maps])
