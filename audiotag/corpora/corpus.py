@@ -25,6 +25,8 @@ class Corpus(ABC):
     split_seed: NonNegativeInt = 0
     valid_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1
 
+    # Official folds stand as they are, even where the same audio lies on both sides.
+    has_official_folds: ClassVar[bool] = False
     # If so, a mono model's store holds only the channel mean, and a stereo model needs another.
     too_large_for_spare_channels: ClassVar[bool] = False
 

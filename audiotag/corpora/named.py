@@ -17,6 +17,7 @@ class NamedCorpus(Corpus):
     mirror: str | None = None  # a base URL that serves the same archives
     original: bool = False  # the user's word that `root` is an unaltered copy
 
+    has_official_folds = True
     name: ClassVar[str]
     folder_name: ClassVar[str]  # what the archives unpack to
     landmark: ClassVar[str]  # a file that tells this corpus's folder from any other

@@ -1,7 +1,8 @@
 """Training, validation and test parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -85,6 +86,20 @@ def _choose(shares: np.ndarray, order: np.ndarray, fraction: float) -> tuple[flo
             held, cost = trial, trial_cost
             chosen.append(int(group))
     return cost, chosen
+
+
+def without_repeats(split: Split, digests: Mapping[Path, str]) -> Split:
+    """Leave out of training and validation the audio that a later part holds under another name."""
+    held = {digests[clip.path] for clip in split.test}
+    valid = [clip for clip in split.valid if digests[clip.path] not in held]
+    held |= {digests[clip.path] for clip in valid}
+    train = [clip for clip in split.train if digests[clip.path] not in held]
+    if not train or not valid:
+        raise UserError(
+            "So many files hold the same audio that, without the repeats, nothing is left for "
+            f"{'validation' if train else 'training'}. List each recording once."
+        )
+    return Split(train, valid, split.test)
 
 
 def classes_tested_on_seen_groups(split: Split) -> list[str]:

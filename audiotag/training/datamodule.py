@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 from audiotag.corpora.corpus import Corpus
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings
-from audiotag.data.splits import Split
+from audiotag.data.splits import Split, without_repeats
 from audiotag.data.store import WaveformStore
 from audiotag.inference.tagger import Tagger
 from audiotag.results.identity import digest
@@ -68,25 +68,35 @@ class AudioDataModule(StageDataModule):
         super().__init__(recipe, seed)
         self.corpus, self.fold = corpus, corpus.fold_named(fold)
         self.tagger, self.loader = tagger, loader
+        self.repeats = 0  # clips left out because another part holds the same audio
 
     @cached_property
     def split(self) -> Split:
-        return self.corpus.split(self.fold)
+        """Downloads, decodes and checks the audio on first use, naming all bad files at once."""
+        split = self.corpus.split(self.fold)
+        clips = [clip for _, clip in split]
+        entries = self.decode(clips).entries
+        if self.corpus.has_official_folds:
+            return split
+        split = without_repeats(
+            split, {c.path: e.digest for c, e in zip(clips, entries, strict=True)}
+        )
+        self.repeats = len(clips) - len(list(split))
+        return split
 
     @cached_property
     def recordings(self) -> dict[str, Recordings]:
-        """Each part's audio: downloaded, decoded and checked on first use."""
-        self.decode([clip for _, clip in self.split])  # all bad files are named at once
         return {part: Recordings(clips, self.store) for part, clips in vars(self.split).items()}
 
     @cached_property
     def store(self) -> WaveformStore:
         return self.corpus.store(self.tagger.sample_rate, self.tagger.front_end.channels)
 
-    def decode(self, clips: list[Clip]) -> None:
+    def decode(self, clips: list[Clip]) -> Recordings:
         recordings = Recordings(clips, self.store)
         if self.tagger.front_end.channels == 2:
             recordings.require_stereo()
+        return recordings
 
     @cached_property
     def fingerprint(self) -> str:

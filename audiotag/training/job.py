@@ -62,7 +62,9 @@ class Job:
 
     def prepare(self) -> int:
         """Fetch and decode the clips of every fold that has labels, and of this one."""
-        clips = {clip.path: clip for clip in (*self.corpus.clips, *self.data.split.test)}
+        clips = {
+            clip.path: clip for clip in (*self.corpus.clips, *self.corpus.split(self.fold).test)
+        }
         self.data.decode(list(clips.values()))
         return len(clips)
 
@@ -140,6 +142,8 @@ class Job:
                 f"Every test clip of {', '.join(seen)} shares its recording group with training "
                 "clips, so this score does not show how it does on new recordings."
             )
+        if self.data.repeats:
+            notes.append(f"{self.data.repeats} clip(s) were left out: they repeat held-out audio.")
         if "debug" in choices:
             notes.append("This is a debug run; its scores mean nothing.")
         return {

@@ -179,6 +179,21 @@ def test_spatial_features_on_mono_audio_are_refused(home_copy):
     assert not (home_copy / "runs").exists()
 
 
+def test_audio_under_two_names_never_lies_in_two_parts(tmp_path):
+    rows = ["file,label"]
+    for number in range(60):
+        source = number % 45  # the last 15 repeat the first
+        write_wav(tmp_path / f"{source}_{number}.wav", noise(1, 16_000, seed=source))
+        rows.append(f"{source}_{number}.wav,{'ab'[source % 2]}")
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    job = job_on(tmp_path, "data=manifest", f"data.path={tmp_path}/t.csv")
+    run = job.run()
+    splits = read_rows(run.path / "splits.csv")
+    assert len({(row["file"].split("_")[0], row["part"]) for row in splits}) == 45
+    assert job.data.split.test == job.corpus.split("0").test
+    assert f"{60 - len(splits)} clip(s) were left out" in run.read_metrics()["notes"][0]
+
+
 def test_fold_all_has_no_test_score(tmp_path, capsys):
     run = tiny_job(tmp_path, "fold=all").run()
     parts = [row["part"] for row in read_rows(run.path / "splits.csv")]
