@@ -1,21 +1,24 @@
 """Clips joined to their audio in the store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from audiotag import audio
 from audiotag.data.clips import Clip
-from audiotag.data.store import WaveformStore
+from audiotag.data.store import Entry, WaveformStore
 from audiotag.errors import UserError, listing
 
 
 class Recordings:
-    """A sequence of waveforms, each (channels, samples), decoded now if the store lacks them."""
+    """A sequence of waveforms, each (channels, samples)."""
 
-    def __init__(self, clips: Sequence[Clip], store: WaveformStore) -> None:
+    def __init__(
+        self, clips: Sequence[Clip], store: WaveformStore, known: Mapping[Path, Entry]
+    ) -> None:
         self.clips, self.store = clips, store
-        self.entries = store.add([clip.path for clip in clips])
+        self.entries = [known[clip.path] for clip in clips]
 
     def __len__(self) -> int:
         return len(self.clips)

@@ -2,6 +2,7 @@
 
 import os
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from audiotag.corpora.corpus import Corpus
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings
 from audiotag.data.splits import Split, without_repeats
-from audiotag.data.store import WaveformStore
+from audiotag.data.store import Entry, WaveformStore
 from audiotag.inference.tagger import Tagger
 from audiotag.results.identity import digest
 from audiotag.training.batches import Batch, Epoch, Examples
@@ -68,6 +69,7 @@ class AudioDataModule(StageDataModule):
         super().__init__(recipe, seed)
         self.corpus, self.fold = corpus, corpus.fold_named(fold)
         self.tagger, self.loader = tagger, loader
+        self.entries: dict[Path, Entry] = {}  # of the files decoded so far
         self.repeats = 0  # clips left out because another part holds the same audio
 
     @cached_property
@@ -75,28 +77,27 @@ class AudioDataModule(StageDataModule):
         """Downloads, decodes and checks the audio on first use, naming all bad files at once."""
         split = self.corpus.split(self.fold)
         clips = [clip for _, clip in split]
-        entries = self.decode(clips).entries
+        self.decode(clips)
         if self.corpus.has_official_folds:
             return split
-        split = without_repeats(
-            split, {c.path: e.digest for c, e in zip(clips, entries, strict=True)}
-        )
+        split = without_repeats(split, {path: entry.digest for path, entry in self.entries.items()})
         self.repeats = len(clips) - len(list(split))
         return split
 
     @cached_property
     def recordings(self) -> dict[str, Recordings]:
-        return {part: Recordings(clips, self.store) for part, clips in vars(self.split).items()}
+        parts = vars(self.split).items()
+        return {part: Recordings(clips, self.store, self.entries) for part, clips in parts}
 
     @cached_property
     def store(self) -> WaveformStore:
         return self.corpus.store(self.tagger.sample_rate, self.tagger.front_end.channels)
 
-    def decode(self, clips: list[Clip]) -> Recordings:
-        recordings = Recordings(clips, self.store)
+    def decode(self, clips: list[Clip]) -> None:
+        paths = [clip.path for clip in clips]
+        self.entries.update(zip(paths, self.store.add(paths), strict=True))
         if self.tagger.front_end.channels == 2:
-            recordings.require_stereo()
-        return recordings
+            Recordings(clips, self.store, self.entries).require_stereo()
 
     @cached_property
     def fingerprint(self) -> str:
