@@ -1,19 +1,30 @@
 PYTHON ?= python3
 VENV ?= .venv
+OUTPUT ?= runs
 BIN := $(VENV)/bin
 
-.PHONY: install demo test test-slow lint format bench ablation
+.PHONY: install demo test test-slow test-slurm lint format bench ablation
+.PHONY: xu-table3 xu-table4 pham-table3
 
 install: $(VENV)/.installed
 
 demo: install
-	$(BIN)/python -m audiotag.run +experiment=mfb_imd data=demo_home trainer.max_epochs=8
+	$(BIN)/python -m audiotag.run -m +experiment=mfb data=demo_home spatial=none,imd fold=0,1,2,3,4 \
+		trainer.max_epochs=3 model.train_hop=20 model.score_hop=10 \
+		hydra/launcher=parallel output=runs/demo
+	$(BIN)/audiotag report runs/demo --baseline spatial=none --output runs/demo/report.html
+
+xu-table3 xu-table4 pham-table3: install
+	$(BIN)/python -m audiotag.run --config-dir experiments/conf +table=$(subst -table,,$@) \
+		output=$(OUTPUT)/$@ $(ARGS)
+	$(BIN)/audiotag report $(OUTPUT)/$@ $(addprefix --output $(OUTPUT)/$@/report.,html csv tex)
 
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m experiments.benchmark_cgrnn
 	$(BIN)/python -m experiments.benchmark_spectrograms
 	$(BIN)/python -m experiments.benchmark_cdnn_crnn
+	$(BIN)/python -m experiments.benchmark_report
 
 ablation: install
 	$(BIN)/python -m audiotag.run -m --config-dir experiments/conf +experiment=cdnn_crnn \
@@ -24,6 +35,9 @@ test: lint
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -m slow
+
+test-slurm: $(VENV)/.installed-dev
+	$(BIN)/pytest -m slurm
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

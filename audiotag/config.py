@@ -13,7 +13,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from audiotag.errors import UserError, suggest
+from audiotag.errors import UserError, describe, suggest
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries conf/ inside the package; a checkout has it alongside.
@@ -65,10 +65,7 @@ def as_user_errors() -> Iterator[None]:
     except OSError as error:
         if error.errno is None:
             raise
-        place = f"{error.filename}: " if error.filename else ""
-        raise UserError(
-            f"{place}{error.strerror}. Runs are written to output=DIR, and data to AUDIOTAG_CACHE."
-        ) from None
+        raise UserError(describe(error)) from None
 
 
 def _explain(error: Exception) -> str:

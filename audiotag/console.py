@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
+from rich.table import Table
 
 Item = TypeVar("Item")
 
@@ -28,3 +29,9 @@ def progress_bar(*columns: progress.ProgressColumn) -> progress.Progress:
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
+
+
+def print_whole(table: Table) -> None:
+    """In a narrow terminal lines wrap; no figure is cut short."""
+    table.width = console.measure(table, options=console.options.update(max_width=9999)).maximum
+    console.print(table, crop=False, soft_wrap=False)

@@ -1,6 +1,7 @@
 """Mistakes that the user can mend."""
 
 import difflib
+import sys
 from collections.abc import Iterable, Sequence
 
 MAX_LISTED = 10
@@ -24,3 +25,17 @@ def listing(problems: Sequence[str]) -> str:
     if len(problems) > MAX_LISTED:
         lines.append(f"and {len(problems) - MAX_LISTED} more")
     return "".join(f"\n  {line}" for line in lines)
+
+
+def describe(error: BaseException) -> str:
+    """What went wrong, without a traceback."""
+    if isinstance(error, OSError) and error.errno is not None:
+        place = f"{error.filename}: " if error.filename else ""
+        return (
+            f"{place}{error.strerror}. Runs are written to output=DIR, and data to AUDIOTAG_CACHE."
+        )
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+
+
+def print_error(error: object) -> None:
+    print(f"Error: {error}", file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""Files that several jobs share, or that must never be seen half written."""
+"""The cache folder, and files that must never be seen half written."""
 
 import os
 import shutil
@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
 import platformdirs
 
-from audiotag.console import console
 from audiotag.errors import UserError
+from audiotag.locks import require_lock
 
 
 def cache_folder() -> Path:
@@ -27,6 +26,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
     draft.mkdir(parents=True)
     try:
         yield draft
+        require_lock(path.parent)
         draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -40,6 +40,7 @@ def write_bytes(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        require_lock(path.parent)
         draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
@@ -49,22 +50,6 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="surrogateescape"))
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the only process that writes in `folder`, waiting for another to finish if need be."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        console.print(f"Waiting for another process that is writing in {folder}")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def require_space(folder: Path, size: int, purpose: str) -> None:

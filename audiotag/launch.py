@@ -1,56 +1,84 @@
-"""Runs a function on each config that Hydra composes from a command line."""
+"""From a command line to the configs that Hydra composes, and from a mistake to an exit status."""
 
 import io
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig
-
-from audiotag.config import CONF, as_user_errors, plain_config, quote_text
-from audiotag.errors import UserError
+from audiotag.children import Terminated, raise_on_sigterm
+from audiotag.errors import UserError, print_error
 
 
-def launch(job: Callable[[dict[str, Any]], None], arguments: Sequence[str]) -> None:
-    """A job's mistake is printed at once; a sweep goes on, and ends with a failing status."""
-    failures = []
+@dataclass
+class Request:
+    """What a command line asks for."""
+
+    arguments: Sequence[str]
+    configs: list[dict[str, Any]] = field(default_factory=list)
+    overrides: list[list[str]] = field(default_factory=list)  # for each config
+    is_sweep: bool = False
+    launcher: dict[str, Any] = field(default_factory=dict)
+    hydra_overrides: list[str] = field(default_factory=list)
+
+
+def read_request(arguments: Sequence[str]) -> Request:
+    """It has no config where Hydra has answered by itself, as it does `--cfg job`."""
+    import hydra
+    from hydra.core.hydra_config import HydraConfig
+    from hydra.types import RunMode
+    from omegaconf import DictConfig, OmegaConf
+
+    from audiotag.config import CONF, as_user_errors, plain_config, quote_text
+
+    request = Request(arguments)
 
     @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
-    def run_job(config: DictConfig) -> None:
+    def gather(config: DictConfig) -> None:
         running = HydraConfig.get()
-        in_sweep = running.mode == RunMode.MULTIRUN
-        overrides = " ".join(running.overrides.task)
-        if in_sweep:
-            print(f"\nJob {running.job.num + 1}: {overrides}", flush=True)
-        try:
-            with as_user_errors():
-                job(plain_config(config, dict(running.runtime.choices)))
-        except UserError as error:
-            _print_error(error)
-            failures.append((overrides, in_sweep))
+        launcher: Any = OmegaConf.to_container(running.launcher, resolve=True)
+        choice = running.runtime.choices["hydra/launcher"]
+        if choice != "basic" and not launcher["_target_"].startswith("audiotag."):
+            raise UserError(f"hydra/launcher={choice} cannot be used. Choose parallel or slurm.")
+        request.configs.append(plain_config(config, dict(running.runtime.choices)))
+        request.overrides.append(list(running.overrides.task))
+        request.launcher = {} if choice == "basic" else launcher
+        request.hydra_overrides = list(running.overrides.hydra)
+        # Hydra would ignore a launcher without -m, and so train on a cluster's login node.
+        request.is_sweep |= (
+            running.mode == RunMode.MULTIRUN or choice != "basic" or len(request.configs) > 1
+        )
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # class names, in any locale
     sys.argv[1:] = map(quote_text, arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors and leave them to us
+    with as_user_errors():
+        gather()
+    return request
+
+
+@contextmanager
+def as_command(when_stopped: str | None = "") -> Iterator[None]:
+    """Mistakes and signals end the process in a few lines, with a failing status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # class names, in any locale
+    raise_on_sigterm()
     try:
-        with as_user_errors():
-            run_job()
+        yield
     except UserError as error:
-        _print_error(error)
+        print_error(error)
         sys.exit(1)
-    except KeyboardInterrupt:
-        print("\nInterrupted. The same command resumes the work.", file=sys.stderr)
-        sys.exit(130)
-    if swept := [overrides for overrides, in_sweep in failures if in_sweep]:
-        _print_error(UserError("\n  ".join([f"{len(swept)} job(s) failed:", *swept])))
-    if failures:
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-
-
-def _print_error(error: UserError) -> None:
-    print(f"Error: {error}", file=sys.stderr, flush=True)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        print_error(f"{error.filename}: {error.strerror}." if error.filename else error.strerror)
+        sys.exit(1)
+    except (KeyboardInterrupt, Terminated) as stop:
+        if when_stopped is not None:
+            print(f"\nInterrupted. {when_stopped}".rstrip(), file=sys.stderr)
+        sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))

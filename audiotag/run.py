@@ -1,18 +1,25 @@
 """`python -m audiotag.run`: train and test."""
 
 import sys
-from typing import Any
 
-from audiotag.launch import launch
+from audiotag.config import as_user_errors
+from audiotag.launch import as_command, read_request
 
 
-def train(config: dict[str, Any]) -> None:
-    # Imported late, so that `--help` and a mistyped key do not wait for Lightning.
-    from audiotag.results.summary import print_summary
-    from audiotag.training.job import Job
+def main() -> None:
+    with as_command("The same command resumes the work."), as_user_errors():
+        request = read_request(sys.argv[1:])
+        # Imported late, so that `--help` and a mistyped key do not wait for Lightning.
+        if request.is_sweep:
+            from audiotag.sweeps.sweep import run_sweep
 
-    print_summary(Job(config).run())
+            run_sweep(request)
+        elif request.configs:
+            from audiotag.results.summary import print_summary
+            from audiotag.training.job import Job
+
+            print_summary(Job(request.configs[0]).run())
 
 
 if __name__ == "__main__":
-    launch(train, sys.argv[1:])
+    main()

@@ -9,8 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-METRIC_TITLES = {"eer": "EER", "accuracy": "accuracy"}
-
 
 @dataclass(frozen=True)
 class Task:

@@ -8,6 +8,7 @@ defaults:
   - logger: csv
   - model: cgrnn  # after trainer: a model's file also sets its recipe and its epochs
   - debug: null
+  - override hydra/sweeper: audiotag
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -34,7 +35,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${output}/.hydra/${now:%Y%m%d-%H%M%S-%f}
+    dir: ${output}/.hydra
     subdir: .
   job:
     name: audiotag
@@ -45,6 +46,7 @@ hydra:
 
         python -m audiotag.run +experiment=mfb_imd data=demo_home
         python -m audiotag.run -m +experiment=mfb_imd fold=0,1,2,3,4
+        python -m audiotag.run -m ... hydra/launcher=parallel    # or slurm
 
       Options, chosen as GROUP=OPTION (an experiment as +experiment=OPTION):
 

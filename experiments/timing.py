@@ -60,7 +60,7 @@ def _step_seconds(overrides: Sequence[str], steps: int) -> float:
     job = Job(compose(overrides))
     with tempfile.TemporaryDirectory() as folder, console.capture():
         epoch = next(
-            train_stages(job.module, job.data, job.settings, RunFolder(Path(folder)), None)
+            train_stages(job.module, job.data, job.settings, RunFolder(Path(folder)), lambda: None)
         )
     assert epoch["examples"] == steps * job.settings.recipe.batch_size
     return epoch["seconds"] / steps

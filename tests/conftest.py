@@ -76,3 +76,15 @@ def refusing_url():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture
+def wandb_env(tmp_path, refusing_url):
+    """An environment in which W&B has no key, and no server but a closed port of ours."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("WANDB")}
+    return env | {
+        "HOME": str(tmp_path),
+        "NETRC": str(tmp_path / "netrc"),
+        "WANDB_BASE_URL": refusing_url,
+        "WANDB_ERROR_REPORTING": "false",
+    }

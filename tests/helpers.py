@@ -1,8 +1,13 @@
 """Small jobs and files for tests."""
 
 import csv
+import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -58,6 +63,40 @@ def make_tagger(*overrides, task=TAGS):
 def run_command(*arguments, cwd, module="audiotag.run", env=None):
     command = [sys.executable, "-m", module, *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
+
+
+@contextmanager
+def start_command(*arguments, cwd, env=None):
+    """Training, leading a process group of its own. Its output goes to `output.txt`."""
+    with (cwd / "output.txt").open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "audiotag.run", *map(str, arguments)],
+            cwd=cwd,
+            env=env,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
+    try:
+        yield process
+        process.wait(300)
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def audiotag_command(*arguments, cwd, env=None):
+    command = [Path(sys.executable).with_name("audiotag"), *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=300)
+
+
+def wait_until(condition, seconds=120, explain=lambda: ""):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited {seconds} s in vain\n{explain()}"
+        time.sleep(0.05)
+    return result
 
 
 def noise(*shape, seed=0):

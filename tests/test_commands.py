@@ -12,7 +12,16 @@ import pytest
 
 import audiotag
 from audiotag.config import CONF
-from tests.helpers import QUICK, TINY, TINY_CGRNN, noise, read_rows, run_command, write_wav
+from tests.helpers import (
+    QUICK,
+    TINY,
+    TINY_CGRNN,
+    audiotag_command,
+    noise,
+    read_rows,
+    run_command,
+    write_wav,
+)
 
 PROJECT = Path(__file__).parents[1]
 
@@ -42,13 +51,18 @@ def test_a_wheel_trains_in_any_folder_and_leaves_only_its_run(tmp_path):
         assert expected in result.stdout
 
 
-def test_a_sweep_runs_every_combination_and_lists_its_failures(tmp_path):
-    sweep = ["features=mfb,spec,raw", "spatial=none,imd", "fold=9,1"]
-    result = run_command("-m", "+experiment=mfb_imd", *TINY, *sweep, cwd=tmp_path)
-    assert result.returncode == 1
-    assert "6 job(s) failed" in result.stderr and "Traceback" not in result.stderr
-    assert len(list(tmp_path.glob("runs/*fold_1*/metrics.json"))) == 6
+def test_table_three_ends_in_a_report_with_the_published_rows(tmp_path, tiny_home):
+    table = ["--config-dir", PROJECT / "experiments/conf", "+table=xu3", "hydra/launcher=parallel"]
+    corpus = [f"data.root={tiny_home}", "data.original=true"]  # untrue, to bring out the rows
+    sweep = [*table, *corpus, *TINY_CGRNN, *QUICK, "features=mfb", "model.score_hop=30"]
+    result = run_command(*sweep, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["runs"]
+    assert "10 job(s), 10 already finished" in run_command(*sweep, cwd=tmp_path).stdout
+
+    assert audiotag_command("report", "runs", "--output", "t.csv", cwd=tmp_path).returncode == 0
+    rows = [row for row in read_rows(tmp_path / "t.csv") if row["kind"] == "published"]
+    assert [row["value"] for row in rows if row["class"] == "mean"] == ["0.119", "0.102"]
 
 
 @pytest.mark.parametrize(
@@ -85,8 +99,7 @@ def test_a_table_with_any_names_trains_in_an_ascii_locale(tmp_path):
 
 def test_prepare_decodes_every_fold_ahead(home_copy, empty_cache, tmp_path):
     overrides = ["+experiment=mfb_imd", f"data.root={home_copy.parent}", *TINY_CGRNN, *QUICK]
-    command = [Path(sys.executable).with_name("audiotag"), "prepare", *overrides]
-    prepared = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    prepared = audiotag_command("prepare", *overrides, cwd=tmp_path)
     assert "Decoding 48" in prepared.stdout and not (tmp_path / "runs").exists()
     trained = run_command(*overrides, "fold=eval", "spatial=none", cwd=tmp_path)
     assert trained.returncode == 0 and "Decoding" not in trained.stdout

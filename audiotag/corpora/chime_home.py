@@ -28,7 +28,21 @@ FOLDS_LIST = "development_chunks_refined_crossval_dcase2016.csv"
 EVALUATION_LIST = "evaluation_chunks_refined.csv"
 STEREO_SUFFIX = ".48kHz.wav"
 
-# Table IV of Xu et al. 2017: EER on the evaluation set for each tag, then the mean.
+# Table III of Xu et al. 2017: EER over the five folds for each tag, then the mean.
+PUBLISHED_DEVELOPMENT = {
+    "cgrnn spec none": [0.121, 0.085, 0.155, 0.025, 0.138, 0.017, 0.231, 0.110],
+    "cgrnn raw none": [0.157, 0.085, 0.156, 0.028, 0.139, 0.059, 0.263, 0.127],
+    "cgrnn mfb none": [0.145, 0.086, 0.167, 0.024, 0.133, 0.037, 0.239, 0.119],
+    "cgrnn spec imd": [0.120, 0.080, 0.143, 0.012, 0.115, 0.023, 0.232, 0.104],
+    "cgrnn raw imd": [0.135, 0.085, 0.164, 0.014, 0.108, 0.006, 0.231, 0.106],
+    "cgrnn mfb imd": [0.125, 0.086, 0.140, 0.012, 0.110, 0.011, 0.230, 0.102],
+}
+# Their Table IV: the same on the evaluation set, and the other authors' systems that it cites.
+OTHERS_ON_EVALUATION = {
+    "Cakir, MFCC-CNN": [0.250, 0.159, 0.250, 0.027, 0.208, 0.022, 0.258, 0.168],
+    "Lidy, CQT-CNN": [0.210, 0.182, 0.214, 0.035, 0.168, 0.032, 0.320, 0.166],
+    "DAE-DNN": [0.210, 0.149, 0.207, 0.022, 0.175, 0.014, 0.256, 0.148],
+}
 PUBLISHED_EVALUATION = {
     "cgrnn raw imd": [0.189, 0.152, 0.200, 0.053, 0.156, 0.010, 0.236, 0.142],
     "cgrnn spec imd": [0.166, 0.165, 0.143, 0.024, 0.123, 0.034, 0.250, 0.129],
@@ -98,6 +112,14 @@ class ChimeHome(NamedCorpus):
         # The development figures are means over five folds, so no single run matches them.
         if self.verified and fold == "eval" and system in PUBLISHED_EVALUATION:
             return {"Xu et al.": PUBLISHED_EVALUATION[system]}
+        return {}
+
+    def published_pooled(self, system: str, fold: str) -> dict[str, list[float]]:
+        if self.verified and fold == "eval":
+            return self.published(system, fold) | OTHERS_ON_EVALUATION
+        matches = self.verified and self.protocol == "paper" and fold in DEVELOPMENT_FOLDS
+        if matches and system in PUBLISHED_DEVELOPMENT:
+            return {"Xu et al.": PUBLISHED_DEVELOPMENT[system]}
         return {}
 
     def submissions(self, fold: str, clips: Sequence[Clip], scores: Tensor) -> dict[str, str]:

@@ -16,6 +16,8 @@ from audiotag.data.store import WaveformStore
 from audiotag.errors import UserError
 from audiotag.task import Task
 
+FINAL_SETS = ("eval", "leaderboard", "test")
+
 
 @dataclass(kw_only=True)
 class Corpus(ABC):
@@ -74,6 +76,15 @@ class Corpus(ABC):
         `system` is the selected model, features and spatial options, joined by spaces.
         """
         return {}
+
+    def folds_pooled_with(self, fold: str) -> list[str]:
+        """The cross-validation that `fold` is part of. A final test set stands alone."""
+        rotating = [name for name in self.folds if name.lower() not in FINAL_SETS]
+        return rotating if fold in rotating else [fold]
+
+    def published_pooled(self, system: str, fold: str) -> dict[str, list[float]]:
+        """Like `published`, for the mean over all of those folds."""
+        return self.published(system, fold)
 
     def submissions(self, fold: str, clips: Sequence[Clip], scores: Tensor) -> dict[str, str]:
         """The challenge's files for these test scores, as name -> text."""

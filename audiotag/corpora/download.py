@@ -12,7 +12,8 @@ from rich.progress import DownloadColumn, TransferSpeedColumn
 
 from audiotag.console import console, progress_bar
 from audiotag.errors import UserError
-from audiotag.files import locked, require_space
+from audiotag.files import require_space
+from audiotag.locks import locked, require_lock
 
 TIMEOUT_SECONDS = (15, 60)  # to connect, and between two blocks
 # Audio hardly compresses, so this bounds what an archive unpacks to.
@@ -49,6 +50,7 @@ def fetch_archives(archives: Sequence[Archive], folder: Path, mirror: str | None
             part = folder / f"{archive.name}.part"
             url = f"{mirror.rstrip('/')}/{archive.name}" if mirror else archive.url
             _download(url, archive, part)
+            require_lock(folder)
             _verify(url, archive, part)
             _unpack(archive, part, folder)
             _marker(archive, folder).touch()

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from audiotag.console import console
 from audiotag.errors import UserError
-from audiotag.files import cache_folder, locked, whole_folder
+from audiotag.files import cache_folder, whole_folder
+from audiotag.locks import locked
 
 GENERATED_NOTE = "This audio is generated. Its scores say nothing about real recordings."
 

@@ -19,7 +19,8 @@ import numpy as np
 from audiotag import audio
 from audiotag.console import console, track
 from audiotag.errors import UserError, listing
-from audiotag.files import cache_folder, locked, write_text
+from audiotag.files import cache_folder, write_text
+from audiotag.locks import locked, require_lock
 
 SAVE_EVERY_SECONDS = 30
 
@@ -125,8 +126,11 @@ class _Writer:
         with self.lock:
             # A file that was only touched or copied takes no more room.
             if digest not in self.by_digest:
-                offset = self.file.tell()
+                require_lock(self.index_path.parent)
                 self.file.write(np.ascontiguousarray(waveform.T).data)
+                self.file.flush()
+                # Asked afterwards, since a writer that has lost its lock may have appended too.
+                offset = self.file.tell() - waveform.nbytes
                 self.by_digest[digest] = Entry(
                     stamp, digest, offset, channels, samples, channels_differ
                 )
@@ -136,7 +140,6 @@ class _Writer:
         return None
 
     def save(self) -> None:
-        self.file.flush()
         os.fsync(self.file.fileno())
         write_text(self.index_path, json.dumps(self.index))
         self.saved_at = time.monotonic()

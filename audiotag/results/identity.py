@@ -6,7 +6,7 @@ import importlib.util
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from typing import Any
 INCIDENTAL_KEYS = {
     *("output", "logger", "choices", "loader.workers", "data.root", "data.path", "data.mirror"),
 }
+# The config groups whose options make a system.
+GROUPS = ("data", "features", "spatial", "model", "augment")
 
 
 def digest(value: Any) -> str:
@@ -42,13 +44,17 @@ def run_name(config: Mapping[str, Any], data_fingerprint: str, code_fingerprint:
     return f"{readable}-{digest([dict(flatten(config)), data_fingerprint, code_fingerprint])[:10]}"
 
 
-def code_fingerprint(config: Mapping[str, Any], *modules: str) -> str:
-    """A digest of `modules`, the config's targets, and our or the user's code that they import."""
+def sources(config: Mapping[str, Any], *modules: str) -> dict[str, Path]:
+    """The files of `modules`, the config's targets, and our or the user's code that they import."""
     targets = [value for key, value in flatten(config) if key.endswith("._target_")]
-    return digest({name: _source_digest(path) for name, path in _sources([*modules, *targets])})
+    return _sources([*modules, *targets])
 
 
-def _sources(names: list[str]) -> Iterable[tuple[str, Path]]:
+def source_digests(files: Mapping[str, Path]) -> dict[str, str]:
+    return {name: hashlib.sha256(_source(path)).hexdigest() for name, path in files.items()}
+
+
+def _sources(names: list[str]) -> dict[str, Path]:
     # A user's own package counts even when it is installed; the libraries beneath it do not.
     own = {name.partition(".")[0] for name in names} - {"torch", "torchaudio", "nnAudio"}
     found: dict[str, Path] = {}
@@ -63,7 +69,7 @@ def _sources(names: list[str]) -> Iterable[tuple[str, Path]]:
             if parts[0] in own or not _is_library(parts[0]):
                 found[name] = path
                 names += _imports(name, path)
-    return found.items()
+    return found
 
 
 @cache
@@ -95,20 +101,19 @@ def _module_file(name: str) -> Path | None:
     return None
 
 
-def _imports(name: str, path: Path) -> Iterator[str]:
+@cache
+def _imports(name: str, path: Path) -> list[str]:
     package = name if path.stem == "__init__" else name.rpartition(".")[0]
+    names = []
     for node in ast.walk(ast.parse(_source(path))):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            names += [f"{module}.{alias.name}" for alias in node.names]
+    return names
 
 
-@cache  # a sweep keeps running the code that it imported, whatever is edited meanwhile
+@cache  # a process keeps running the code that it imported, whatever is edited meanwhile
 def _source(path: Path) -> bytes:
     return path.read_bytes().replace(b"\r\n", b"\n")
-
-
-def _source_digest(path: Path) -> str:
-    return hashlib.sha256(_source(path)).hexdigest()

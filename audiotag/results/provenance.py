@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+SNAPSHOT_COMMIT = ".audiotag-commit"  # beside the copy of the code that a sweep runs
 PACKAGES = (
     *("audiotag", "torch", "pytorch-lightning", "torchmetrics", "torchaudio", "nnAudio"),
     *("hydra-core", "numpy", "soundfile", "soxr"),
@@ -24,7 +25,7 @@ def provenance(device: torch.device) -> dict[str, Any]:
             "threads": torch.get_num_threads(),
             "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         },
-        "commit": _commit(),
+        "commit": commit(),
     }
 
 
@@ -35,9 +36,11 @@ def _version(package: str) -> str | None:
         return None
 
 
-def _commit() -> str | None:
+def commit() -> str | None:
     """audiotag's commit, known in a checkout and in an install from a git URL."""
     checkout = Path(__file__).parents[2]
+    if (checkout / SNAPSHOT_COMMIT).exists():
+        return (checkout / SNAPSHOT_COMMIT).read_text() or None
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     try:
         if (checkout / ".git").exists():

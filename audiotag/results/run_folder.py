@@ -1,21 +1,24 @@
 """The record of one run. `metrics.json` is written last, and marks the run as finished."""
 
-import csv
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
-from torch import Tensor
 
 from audiotag.data.clips import Clip
-from audiotag.data.splits import Split
+from audiotag.errors import UserError
 from audiotag.files import write_text
-from audiotag.results.tables import write_table
+from audiotag.results.tables import read_table, write_table
+
+if TYPE_CHECKING:  # reading runs needs no torch
+    from torch import Tensor
 
 FORMAT_VERSION = 1
+METRIC_TITLES = {"eer": "EER", "accuracy": "accuracy"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,11 @@ class RunFolder:
     @property
     def model(self) -> Path:
         return self.path / "model.pt"
+
+    @property
+    def error(self) -> Path:
+        """Why the latest attempt failed, if it did."""
+        return self.path / "error.txt"
 
     @property
     def finished(self) -> bool:
@@ -37,23 +45,40 @@ class RunFolder:
         text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
         write_text(self.path / "config.yaml", text)
 
-    def write_splits(self, split: Split) -> None:
+    def read_config(self) -> dict[str, Any]:
+        return yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader)
+
+    def write_splits(self, clips: Iterable[tuple[str, Clip, str]]) -> None:
         rows = (
-            [clip.file, part, clip.group, ";".join(clip.labels or ()), clip.subset]
-            for part, clip in split
+            [clip.file, part, clip.group, ";".join(clip.labels or ()), clip.subset, digest]
+            for part, clip, digest in clips
         )
-        write_table(self.path / "splits.csv", ["file", "part", "group", "labels", "subset"], rows)
+        header = ["file", "part", "group", "labels", "subset", "audio_digest"]
+        write_table(self.path / "splits.csv", header, rows)
+
+    def read_splits(self) -> list[dict[str, str]]:
+        header, *rows = read_table(self.path / "splits.csv")
+        return [dict(zip(header, row, strict=True)) for row in rows]
 
     def write_history(self, epochs: Sequence[Mapping[str, Any]]) -> None:
         write_table(self.path / "history.csv", list(epochs[0]), (list(e.values()) for e in epochs))
 
+    def read_history(self) -> list[dict[str, Any]]:
+        if not (self.path / "history.csv").exists():
+            return []
+        header, *rows = read_table(self.path / "history.csv")
+        return [
+            {name: json.loads(cell or "null") for name, cell in zip(header, row, strict=True)}
+            for row in rows
+        ]
+
     def write_predictions(
-        self, name: str, clips: Sequence[Clip], classes: Sequence[str], scores: Tensor
+        self, name: str, clips: Sequence[Clip], classes: Sequence[str], scores: "Tensor"
     ) -> None:
         rows = ([clip.file, *row] for clip, row in zip(clips, scores.tolist(), strict=True))
         write_table(self.path / name, ["file", *classes], rows)
 
-    def write_confusion(self, classes: Sequence[str], counts: Tensor) -> None:
+    def write_confusion(self, classes: Sequence[str], counts: "Tensor") -> None:
         rows = ([name, *row] for name, row in zip(classes, counts.tolist(), strict=True))
         write_table(self.path / "confusion.csv", ["true class", *classes], rows)
 
@@ -62,8 +87,7 @@ class RunFolder:
         path = self.path / "confusion.csv"
         if not path.exists():
             return []
-        with path.open(newline="", encoding="utf-8") as file:
-            return [list(map(int, row[1:])) for row in list(csv.reader(file))[1:]]
+        return [list(map(int, row[1:])) for row in read_table(path)[1:]]
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         content = {"format_version": FORMAT_VERSION, **metrics}
@@ -73,4 +97,18 @@ class RunFolder:
             checkpoint.unlink()
 
     def read_metrics(self) -> dict[str, Any]:
-        return json.loads((self.path / "metrics.json").read_bytes())
+        metrics = json.loads((self.path / "metrics.json").read_bytes())
+        if metrics["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{self.path} was saved by a newer audiotag. Upgrade to open it.")
+        return metrics
+
+
+def find_runs(folder: Path) -> Iterator[RunFolder]:
+    """The run folders at or below `folder`, finished or not."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Give the one that holds the run folders.")
+    for place, folders, files in os.walk(folder, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if {"config.yaml", "splits.csv"} <= set(files):
+            folders.clear()
+            yield RunFolder(Path(place))

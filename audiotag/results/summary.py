@@ -7,9 +7,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from audiotag.console import console
-from audiotag.results.run_folder import RunFolder
-from audiotag.task import METRIC_TITLES
+from audiotag.console import console, print_whole
+from audiotag.results.run_folder import METRIC_TITLES, RunFolder
 
 MAX_CONFUSION_CLASSES = 20  # a larger matrix is only saved
 
@@ -28,10 +27,10 @@ def print_summary(run: RunFolder) -> None:
         else "no test score, so this shows the validation clips"
     )
     console.print(f"\n{heading}: {clips}")
-    _print_whole(_score_table(metrics, stages))
+    print_whole(_score_table(metrics, stages))
     if 0 < len(counts := run.read_confusion()) <= MAX_CONFUSION_CLASSES:
         console.print("Confusion: a row is the true class, a column the chosen one")
-        _print_whole(_confusion_table(list(shown["per_class"]), counts))
+        print_whole(_confusion_table(list(shown["per_class"]), counts))
 
     notes = list(metrics["notes"])
     if None in shown["per_class"].values():
@@ -41,12 +40,6 @@ def print_summary(run: RunFolder) -> None:
     files = sorted(path.name for path in run.path.iterdir() if not path.name.startswith("."))
     console.print(f"\nResults are in {run.path}")
     console.print(Padding.indent(Text(", ".join(files)), 2), soft_wrap=False)
-
-
-def _print_whole(table: Table) -> None:
-    """In a narrow terminal lines wrap; no figure is cut short."""
-    table.width = console.measure(table, options=console.options.update(max_width=999)).maximum
-    console.print(table, crop=False, soft_wrap=False)
 
 
 def _score_table(metrics: dict[str, Any], stages: list[dict[str, Any]]) -> Table:

@@ -22,3 +22,9 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
             for cell in row
         )
     write_text(path, text.getvalue())
+
+
+def read_table(path: Path) -> list[list[str]]:
+    """The rows that `write_table` was given, header first, as text."""
+    with path.open(newline="", encoding="utf-8", errors="surrogateescape") as file:
+        return [[cell.removeprefix("'") for cell in row] for row in csv.reader(file)]

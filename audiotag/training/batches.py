@@ -24,9 +24,22 @@ class Batch(NamedTuple):
 
 
 class Epoch(Dataset[Batch]):
-    """Draws every example once. Each batch comes in `pieces` parts, for gradient accumulation."""
+    """Draws every example once.
 
-    def __init__(self, examples: Examples, recipe: Recipe, pieces: int, seed: int) -> None:
+    Each batch is shared among `processes`, and each share comes in `pieces` parts, for gradient
+    accumulation. So the batch size is the recipe's, however the work is divided.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        recipe: Recipe,
+        pieces: int,
+        seed: int,
+        rank: int = 0,
+        processes: int = 1,
+    ) -> None:
+        pieces *= processes
         self.examples = examples
         order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(seed))
         # Mixup doubles a batch, and needs its pairs to stay in one piece.
@@ -39,6 +52,9 @@ class Epoch(Dataset[Batch]):
             sizes = [len(part) + (len(part) // 2 * 2 if recipe.mixup else 0) for part in parts]
             weights = [pieces * size / sum(sizes) for size in sizes]
             self.pieces += zip(parts, weights, strict=True)
+        # Every process must take part in the last step, if only with a piece that counts nothing.
+        self.pieces += [(self.pieces[-1][0], 0.0)] * (-len(self.pieces) % processes)
+        self.pieces = self.pieces[rank::processes]
 
     def __len__(self) -> int:
         return len(self.pieces)

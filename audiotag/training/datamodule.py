@@ -1,23 +1,16 @@
 """One fold of any corpus, as Lightning's loaders."""
 
-import os
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule, Trainer
-from torch import Tensor
 from torch.utils.data import DataLoader
 
-from audiotag.corpora.corpus import Corpus
-from audiotag.data.clips import Clip
-from audiotag.data.recordings import Recordings
-from audiotag.data.splits import Split, without_repeats
-from audiotag.data.store import Entry, WaveformStore
+from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.inference.tagger import Tagger
-from audiotag.results.identity import digest
+from audiotag.training import peers
 from audiotag.training.batches import Batch, Epoch, Examples
 from audiotag.training.patches import Excerpts, PatchTable
 from audiotag.training.settings import Loader, Recipe
@@ -32,7 +25,7 @@ def epoch_seed(seed: int, trainer: Trainer) -> int:
 
 def in_groups(recordings: Any) -> DataLoader[Any]:
     """Lists of recordings, which may differ in length."""
-    return DataLoader(recordings, batch_size=SCORED_TOGETHER, collate_fn=list)
+    return DataLoader(recordings, batch_size=SCORED_TOGETHER * peers.count(), collate_fn=list)
 
 
 class StageDataModule(LightningDataModule):
@@ -44,9 +37,9 @@ class StageDataModule(LightningDataModule):
         """The batches of the epoch that is about to start."""
         trainer = self.trainer
         assert trainer is not None
-        pieces = trainer.accumulate_grad_batches
+        pieces, seed = trainer.accumulate_grad_batches, epoch_seed(self.seed, trainer)
         return DataLoader(
-            Epoch(examples, self.recipe, pieces, epoch_seed(self.seed, trainer)),
+            Epoch(examples, self.recipe, pieces, seed, peers.rank(), peers.count()),
             batch_size=None,
             num_workers=workers,
             pin_memory=trainer.strategy.root_device.type == "cuda",
@@ -55,82 +48,34 @@ class StageDataModule(LightningDataModule):
 
 
 class AudioDataModule(StageDataModule):
-    """Training batches are patches; validation and test batches are whole recordings."""
+    """Training batches are patches; validation batches are whole recordings."""
 
     def __init__(
-        self,
-        corpus: Corpus,
-        fold: int | str | None,
-        tagger: Tagger,
-        recipe: Recipe,
-        loader: Loader,
-        seed: int,
+        self, audio: FoldAudio, tagger: Tagger, recipe: Recipe, loader: Loader, seed: int
     ) -> None:
         super().__init__(recipe, seed)
-        self.corpus, self.fold = corpus, corpus.fold_named(fold)
-        self.tagger, self.loader = tagger, loader
-        self.entries: dict[Path, Entry] = {}  # of the files decoded so far
-        self.repeats = 0  # clips left out because another part holds the same audio
-
-    @cached_property
-    def split(self) -> Split:
-        """Downloads, decodes and checks the audio on first use, naming all bad files at once."""
-        split = self.corpus.split(self.fold)
-        clips = [clip for _, clip in split]
-        self.decode(clips)
-        if self.corpus.has_official_folds:
-            return split
-        split = without_repeats(split, {path: entry.digest for path, entry in self.entries.items()})
-        self.repeats = len(clips) - len(list(split))
-        return split
-
-    @cached_property
-    def recordings(self) -> dict[str, Recordings]:
-        parts = vars(self.split).items()
-        return {part: Recordings(clips, self.store, self.entries) for part, clips in parts}
-
-    @cached_property
-    def store(self) -> WaveformStore:
-        return self.corpus.store(self.tagger.sample_rate, self.tagger.front_end.channels)
-
-    def decode(self, clips: list[Clip]) -> None:
-        paths = [clip.path for clip in clips]
-        self.entries.update(zip(paths, self.store.add(paths), strict=True))
-        if self.tagger.front_end.channels == 2:
-            Recordings(clips, self.store, self.entries).require_stereo()
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A digest of the audio, its labels and its split, the same wherever the files lie."""
-        rows = [
-            [part, clip.file, clip.labels, clip.group, clip.subset, entry.digest]
-            for part, recordings in self.recordings.items()
-            for clip, entry in zip(recordings.clips, recordings.entries, strict=True)
-        ]
-        return digest(rows)
+        self.audio, self.tagger, self.loader = audio, tagger, loader
 
     @cached_property
     def patches(self) -> PatchTable:
         """Made once the Tagger is on its device, where the features are computed."""
         front_end, patching = self.tagger.front_end, self.tagger.network.patching
-        table = PatchTable(self.recordings["train"], self.targets("train"), front_end, patching)
+        recordings, targets = self.audio.recordings["train"], self.audio.targets("train")
+        table = PatchTable(recordings, targets, front_end, patching)
         table.prepare(front_end, self.tagger.device, self.loader.feature_memory_gb * 1e9)
         return table
 
     def teardown(self, stage: str) -> None:
-        # Kept features would otherwise stay through scoring, and into a sweep's next job.
-        self.patches.kept = None
-        del self.patches
-
-    def targets(self, part: str) -> Tensor:
-        return self.tagger.task.targets(c.labels or () for c in getattr(self.split, part))
+        # Kept features would otherwise stay through scoring.
+        if patches := vars(self).pop("patches", None):
+            patches.kept = None
 
     def train_dataloader(self) -> DataLoader[Batch]:
         workers = self.loader.workers
         if workers is None:
             # On a CPU they would compete with training, and kept features need no reading.
             streaming = self.tagger.device.type == "cuda" and self.patches.kept is None
-            workers = min(8, (os.cpu_count() or 1) - 1) if streaming else 0
+            workers = min(8, torch.get_num_threads() - 1) if streaming else 0
         return self.epoch_loader(self.patches, workers)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
@@ -141,7 +86,4 @@ class AudioDataModule(StageDataModule):
         return batch
 
     def val_dataloader(self) -> DataLoader[np.ndarray]:
-        return in_groups(self.recordings["valid"])
-
-    def test_dataloader(self) -> DataLoader[np.ndarray]:
-        return in_groups(self.recordings["test"])
+        return in_groups(self.audio.recordings["valid"])

@@ -1,14 +1,15 @@
 """Stage 2's data: what the frozen stage 1 makes of each patch, extracted once."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from audiotag.console import track
 from audiotag.training.datamodule import AudioDataModule, StageDataModule, in_groups
+from audiotag.training.peers import shared_out
 
 
 class Embeddings:
@@ -27,13 +28,13 @@ class Embeddings:
 
 
 class EmbeddingDataModule(StageDataModule):
-    def __init__(self, audio: AudioDataModule) -> None:
-        super().__init__(audio.recipe, audio.seed)
-        tagger, patching = audio.tagger, audio.tagger.network.patching
+    def __init__(self, data: AudioDataModule) -> None:
+        super().__init__(data.recipe, data.seed)
+        audio, tagger, patching = data.audio, data.tagger, data.tagger.network.patching
 
         def extract(part: str, hop: int) -> Sequence[Tensor]:
-            recordings: Any = audio.recordings[part]
-            return tagger.embed(track(recordings, "Extracting embeddings", len(recordings)), hop)
+            embed = partial(tagger.embed, hop=hop)
+            return shared_out(embed, audio.recordings[part], "Extracting embeddings")
 
         self.train = Embeddings(extract("train", patching.train_hop), audio.targets("train"))
         self.valid = extract("valid", patching.valid_hop)

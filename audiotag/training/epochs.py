@@ -2,19 +2,19 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.loggers import Logger
 from torch import Tensor
 
 from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.metrics import task_metric
-from audiotag.results.run_folder import RunFolder
+from audiotag.results.run_folder import METRIC_TITLES, RunFolder
 from audiotag.results.scores import defined
-from audiotag.task import METRIC_TITLES
+from audiotag.training import peers
 from audiotag.training.datamodule import epoch_seed
 
 # Reading the loss waits for the device, so it is not done at every step.
@@ -29,12 +29,12 @@ class EpochRecord(Callback):
     def __init__(
         self,
         run: RunFolder,
-        logger: Logger | None,
+        after_epoch: Callable[[], None],
         valid_targets: Tensor,
         seed: int,
         earlier: list[Row],
     ) -> None:
-        self.run, self.logger, self.valid_targets = run, logger, valid_targets
+        self.run, self.after_epoch, self.valid_targets = run, after_epoch, valid_targets
         self.seed, self.earlier = seed, earlier
         self.history: list[Row] = []
         self.best_epoch = 0
@@ -51,7 +51,7 @@ class EpochRecord(Callback):
         self._stop_without_gain(trainer, module.recipe.patience)
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
-        torch.manual_seed(epoch_seed(self.seed, trainer) + 1)
+        torch.manual_seed(epoch_seed(self.seed, trainer) + 1 + peers.rank())
         self.loss_sum = torch.zeros((), device=module.device)
         self.examples = 0
         self.started = time.perf_counter()
@@ -62,10 +62,10 @@ class EpochRecord(Callback):
         self.loss_sum += outputs["mean_loss"] * outputs["examples"]
         self.examples += outputs["examples"]
         if index % CHECK_LOSS_EVERY == 0:
-            self._require_finite(float(self.loss_sum))
+            self._require_finite(self._total(self.loss_sum))
 
     def on_validation_start(self, trainer: Trainer, module: Any) -> None:
-        self._require_finite(float(self.loss_sum))
+        self._require_finite(self._total(self.loss_sum))
         self.seconds = time.perf_counter() - self.started
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
@@ -83,10 +83,8 @@ class EpochRecord(Callback):
             weights = module.state_dict().items()
             self.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
         trainer.save_checkpoint(self.run.checkpoint(module.stage), weights_only=False)
-        self.write_history()
-        if self.logger:
-            known = {name: value for name, value in row.items() if value is not None}
-            self.logger.log_metrics(known, step=len(self.earlier) + len(self.history))
+        self.write_history(module.stage)
+        self.after_epoch()
         score = "undefined" if row["valid_score"] is None else f"{row['valid_score']:.3f}"
         console.print(
             f"Epoch {row['epoch']:>2}/{trainer.max_epochs}  {row['seconds']:5.1f} s  "
@@ -95,19 +93,25 @@ class EpochRecord(Callback):
         )
         self._stop_without_gain(trainer, module.recipe.patience)
 
-    def write_history(self) -> None:
-        self.run.write_history(self.earlier + self.history)
+    def write_history(self, stage: int) -> None:
+        # A run that resumes in its second stage passes through the first again.
+        if peers.rank() == 0 and not self.run.checkpoint(stage + 1).exists():
+            self.run.write_history(self.earlier + self.history)
+
+    def _total(self, value: Tensor | int) -> float:
+        return sum(peers.gathered(float(value)))
 
     def _row(self, module: Any) -> Row:
         scores = torch.cat(module.valid_scores)
         valid_loss = float(module.task.loss_of_scores(scores, self.valid_targets))
         self._require_finite(valid_loss)
+        examples = round(self._total(self.examples))
         return {
             "stage": module.stage,
             "epoch": len(self.history) + 1,
-            "examples": self.examples,
+            "examples": examples,
             "seconds": round(self.seconds, 3),
-            "train_loss": float(self.loss_sum) / self.examples,
+            "train_loss": self._total(self.loss_sum) / examples,
             "valid_loss": valid_loss,
             "valid_score": defined(task_metric(module.task, scores, self.valid_targets).nanmean()),
         }

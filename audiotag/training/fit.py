@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,14 @@ from typing import Any
 from lightning_fabric.plugins import TorchCheckpointIO
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
-from pytorch_lightning import Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
+from audiotag.children import Terminated
 from audiotag.errors import UserError
 from audiotag.inference.model_file import save_tensors
+from audiotag.training import peers
 from audiotag.training.datamodule import StageDataModule
 from audiotag.training.epochs import EpochRecord
 from audiotag.training.module import StageModule
@@ -29,23 +32,39 @@ class _WholeCheckpoints(TorchCheckpointIO):
         save_tensors(checkpoint, Path(path))
 
 
+class _OwnSigterm(Callback):
+    """Lightning stops on SIGTERM, where a pre-empted Slurm job must stay to be requeued."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, *_: Any, **__: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)
+
+
 def fit(
     module: StageModule, data: StageDataModule, arguments: dict[str, Any], record: EpochRecord
 ) -> dict[str, Any]:
     """Leaves the best epoch's weights in the module, on its device, and returns its row."""
     checkpoint = record.run.checkpoint(module.stage)
-    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    for library in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(library).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         # Advice on Trainer and loader settings that are ours to choose, not the user's.
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", category=FutureWarning, module=r".*lightning.*")
+        warnings.filterwarnings("ignore", "Grad strides do not match")
+        # A second head takes no part in the first stage.
+        strategy = DDPStrategy(find_unused_parameters=True) if peers.count() > 1 else "auto"
         try:
             trainer = Trainer(
                 **arguments,
                 **FIXED_TRAINER_ARGUMENTS,
-                callbacks=[EpochBar(), record],
+                strategy=strategy,
+                callbacks=[_OwnSigterm(), EpochBar(), record],
                 logger=False,
-                plugins=[_WholeCheckpoints(), LightningEnvironment()],
+                plugins=[_WholeCheckpoints(), peers.Environment()],
             )
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise UserError(f"trainer: {error}") from None
@@ -53,12 +72,12 @@ def fit(
             resume_from = checkpoint if checkpoint.exists() else None
             trainer.fit(module.train(), datamodule=data, ckpt_path=resume_from, weights_only=True)
         except SIGTERMException:  # which would exit with status 0
-            raise SystemExit(128 + signal.SIGTERM) from None
+            raise Terminated from None
         except SystemExit:  # how Lightning passes on Ctrl-C
             raise KeyboardInterrupt from None
     if not record.history:
         raise UserError("Training stopped within its first epoch. Raise trainer.max_steps.")
-    record.write_history()
+    record.write_history(module.stage)
     module.load_state_dict(record.best_weights)
     module.to(trainer.strategy.root_device).eval()
     return record.history[record.best_epoch - 1]

@@ -1,5 +1,7 @@
 """LightningModules: they add loss, augmentation, mixup and an optimiser."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from pytorch_lightning import LightningModule
@@ -10,6 +12,7 @@ from audiotag.inference.tagger import Tagger
 from audiotag.task import Task
 from audiotag.training.batches import Batch
 from audiotag.training.patches import Excerpts
+from audiotag.training.peers import shared_out
 from audiotag.training.settings import Recipe
 
 
@@ -34,7 +37,8 @@ class StageModule(LightningModule):
         if self.recipe.mixup:
             inputs, targets = with_mixtures(inputs, targets)
         loss = self.task.loss(self(inputs), targets)
-        return {"loss": batch.weight * loss, "mean_loss": loss.detach(), "examples": len(inputs)}
+        examples = len(inputs) if batch.weight else 0
+        return {"loss": batch.weight * loss, "mean_loss": loss.detach(), "examples": examples}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Lightning cannot clip the gradients of a fused optimiser.
@@ -61,7 +65,8 @@ class TaggerModule(StageModule):
 
     def validation_step(self, recordings: list[np.ndarray]) -> None:
         hop = self.tagger.network.patching.valid_hop
-        self.valid_scores.append(self.tagger.score(recordings, hop))
+        scores = shared_out(partial(self.tagger.score, hop=hop), recordings)
+        self.valid_scores.append(torch.stack(scores))
 
 
 class HeadModule(StageModule):

@@ -24,9 +24,11 @@ FIXED_TRAINER_ARGUMENTS: dict[str, Any] = {
     "use_distributed_sampler": False,
     "fast_dev_run": False,
     "overfit_batches": 0,
+    "num_nodes": 1,
 }
 # Training is in these; the weights, features and scores stay float32.
 PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+Indices = Annotated[list[NonNegativeInt], Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -72,19 +74,28 @@ class Settings:
     output: str
     choices: dict[str, str]
 
+    @property
+    def processes(self) -> int:
+        devices = self.trainer["devices"]
+        return len(devices) if isinstance(devices, list) else 1 if devices == "auto" else devices
+
     @classmethod
-    def check(cls, config: Mapping[str, Any]) -> "Settings":
+    def check(cls, config: Mapping[str, Any], here: bool = True) -> "Settings":
+        """A job that will not run `here` keeps its `auto` values for the machine that it gets."""
+        trainer = _trainer_arguments(_mapping("trainer", config))
         sections = {
             "recipe": _section("recipe", Recipe, config),
             "loader": _section("loader", Loader, config),
-            "trainer": _trainer_arguments(_mapping("trainer", config)),
+            "trainer": _on_this_machine(trainer) if here else trainer,
         }
         settings = cls(**checked_arguments("", cls, {**config, **sections}))
         pieces = settings.trainer["accumulate_grad_batches"]
-        if pieces > settings.recipe.batch_size // (4 if settings.recipe.mixup else 1):
+        if pieces * settings.processes > settings.recipe.batch_size // (
+            4 if settings.recipe.mixup else 1
+        ):
             raise UserError(
-                f"trainer.accumulate_grad_batches={pieces} is more pieces than a batch can be "
-                "cut into. Lower it, or raise recipe.batch_size."
+                f"trainer.accumulate_grad_batches={pieces} on {settings.processes} device(s) is "
+                "more pieces than a batch can be cut into. Lower it, or raise recipe.batch_size."
             )
         settings.recipe.build_optimizer([torch.zeros(1, requires_grad=True)])
         return settings
@@ -99,8 +110,10 @@ def _section(key: str, kind: type, config: Mapping[str, Any]) -> Any:
 
 
 def _trainer_arguments(spec: dict[str, Any]) -> dict[str, Any]:
-    """Lightning's arguments, with `auto` replaced by what this machine gives."""
-    if taken := sorted(spec.keys() & {*FIXED_TRAINER_ARGUMENTS, "callbacks", "logger", "plugins"}):
+    ours = {*FIXED_TRAINER_ARGUMENTS, "callbacks", "logger", "plugins", "strategy"}
+    if spec.get("strategy") in ("auto", "ddp"):  # what it is anyway
+        spec = {name: value for name, value in spec.items() if name != "strategy"}
+    if taken := sorted(spec.keys() & ours):
         raise UserError(f"trainer.{taken[0]} is set by audiotag and cannot be changed.")
     precision = str(spec.get("precision", "auto"))
     arguments = checked_arguments("trainer", Trainer, {**spec, "precision": None})
@@ -109,24 +122,34 @@ def _trainer_arguments(spec: dict[str, Any]) -> dict[str, Any]:
     if arguments.get("limit_train_batches") == 0:
         raise UserError("trainer.limit_train_batches=0 would train nothing.")
 
-    choice = arguments.get("accelerator", "auto")
-    checked_value("trainer.accelerator", choice, Literal["auto", "cpu", "gpu", "cuda"])
-    accelerator = "cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu"
-    if choice in ("gpu", "cuda") and accelerator == "cpu":
-        raise UserError(f"trainer.accelerator={choice}, but torch finds no CUDA device.")
-    devices = arguments.setdefault("devices", 1)
-    if devices != 1 and not (isinstance(devices, list) and len(devices) == 1):
-        raise UserError(f"trainer.devices={devices}: a run uses one device. Give 1, or [INDEX].")
-
-    if precision == "auto":
-        precision = "bf16" if has_fast_bf16(accelerator) else "32"
+    accelerator = arguments.get("accelerator", "auto")
+    checked_value("trainer.accelerator", accelerator, Literal["auto", "cpu", "gpu", "cuda"])
+    devices = "auto" if spec.get("devices") == -1 else spec.get("devices", 1)
+    devices = checked_value("trainer.devices", devices, PositiveInt | Indices | Literal["auto"])
     precision = PRECISIONS.get(precision, precision)
-    if precision not in PRECISIONS.values():
+    if precision not in ("auto", *PRECISIONS.values()):
         choices = ", ".join(PRECISIONS.values())
         raise UserError(f"trainer.precision cannot be {precision}. Choose from: auto, {choices}.")
-    if precision == "16-mixed" and accelerator == "cpu":
+    return arguments | {"accelerator": accelerator, "devices": devices, "precision": precision}
+
+
+def _on_this_machine(arguments: dict[str, Any]) -> dict[str, Any]:
+    """With each `auto` replaced by what this machine gives."""
+    choice, devices, precision = (arguments[key] for key in ("accelerator", "devices", "precision"))
+    gpus = torch.cuda.device_count() if choice != "cpu" and torch.cuda.is_available() else 0
+    accelerator = "cuda" if gpus else "cpu"
+    if choice in ("gpu", "cuda") and not gpus:
+        raise UserError(f"trainer.accelerator={choice}, but torch finds no CUDA device.")
+    if devices == "auto":
+        devices = gpus or 1
+    needed = max(devices) + 1 if isinstance(devices, list) else devices
+    if needed > gpus and (gpus or isinstance(devices, list)):
+        raise UserError(f"trainer.devices={devices}, but torch finds {gpus} CUDA device(s).")
+    if precision == "auto":
+        precision = PRECISIONS["bf16" if has_fast_bf16(accelerator) else "32"]
+    if precision == "16-mixed" and not gpus:
         raise UserError("trainer.precision=16-mixed needs a GPU. Use auto or bf16-mixed.")
-    return arguments | {"accelerator": accelerator, "precision": precision}
+    return arguments | {"accelerator": accelerator, "devices": devices, "precision": precision}
 
 
 def has_fast_bf16(accelerator: str) -> bool:

@@ -1,11 +1,10 @@
 """Trains a network's one or two stages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytorch_lightning.loggers import Logger
-
 from audiotag.console import console
+from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.models.network import TwoStageNetwork
 from audiotag.results.run_folder import RunFolder
 from audiotag.training.datamodule import AudioDataModule
@@ -18,14 +17,15 @@ from audiotag.training.settings import Settings
 
 def train_stages(
     module: TaggerModule,
-    data: AudioDataModule,
+    audio: FoldAudio,
     settings: Settings,
     run: RunFolder,
-    logger: Logger | None,
+    after_epoch: Callable[[], None],
 ) -> Iterator[dict[str, Any]]:
     """After each stage, yields its best epoch's row while the Tagger scores as that epoch did."""
-    network, targets = module.tagger.network, data.targets("valid")
-    first = EpochRecord(run, logger, targets, settings.seed, earlier=[])
+    network, targets = module.tagger.network, audio.targets("valid")
+    data = AudioDataModule(audio, module.tagger, settings.recipe, settings.loader, settings.seed)
+    first = EpochRecord(run, after_epoch, targets, settings.seed, earlier=[])
     if not isinstance(network, TwoStageNetwork):
         yield fit(module, data, settings.trainer, first)
         return
@@ -38,5 +38,5 @@ def train_stages(
     network.stage = 2
     head = HeadModule(network.second_head, module.task, settings.recipe)
     arguments = {"max_epochs": settings.recipe.stage2_epochs, "accumulate_grad_batches": 1}
-    second = EpochRecord(run, logger, targets, settings.seed, earlier=first.history)
+    second = EpochRecord(run, after_epoch, targets, settings.seed, earlier=first.history)
     yield fit(head, EmbeddingDataModule(data), settings.trainer | arguments, second)

@@ -9,6 +9,7 @@ import pytest
 import audiotag
 from audiotag.results.run_folder import RunFolder
 from audiotag.results.summary import print_summary
+from tests.helpers import audiotag_command, read_rows
 
 HERE = Path(__file__).parent
 # What each model scored on SWEEPS when it was saved.
@@ -28,3 +29,12 @@ def test_an_old_run_prints_its_score(folder, capsys):
     print_summary(RunFolder(HERE / folder))
     score = json.loads((HERE / folder / "metrics.json").read_text())["score"]
     assert f"{score:.3f}" in capsys.readouterr().out
+
+
+def test_old_runs_give_a_report_and_a_status(tmp_path):
+    result = audiotag_command("report", HERE, "--output=r.html", "--output=r.csv", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    means = [float(row["value"]) for row in read_rows(tmp_path / "r.csv") if row["class"] == "mean"]
+    saved = [RunFolder(HERE / folder).read_metrics()["score"] for folder in sorted(SCORES)]
+    assert means == pytest.approx(saved)
+    assert f"{len(SCORES)} finished" in audiotag_command("status", HERE, cwd=tmp_path).stdout

@@ -55,7 +55,7 @@ def test_only_the_code_that_a_run_uses_counts(tmp_path):
     }
     script = (
         "import sys; sys.path.append('site'); from audiotag.results.identity import *; "
-        f"print(code_fingerprint({config}, 'audiotag.training.job'))"
+        f"print(digest(source_digests(sources({config}, 'audiotag.training.job'))))"
     )
 
     def after_editing(*files):

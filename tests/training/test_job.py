@@ -165,7 +165,11 @@ def test_silence_dead_channels_and_tiny_files_train_in_bf16(home_copy, spatial):
 def test_a_loss_that_is_not_finite_leaves_no_result(tmp_path):
     with pytest.raises(UserError, match="loss is not finite"):
         tiny_job(tmp_path, "recipe.optimizer.lr=1e37", "recipe.batch_size=8").run()
-    assert {path.name for path in tmp_path.glob("*/[!.]*")} == {"config.yaml", "splits.csv"}
+    assert {path.name for path in tmp_path.glob("*/[!.]*")} == {
+        "config.yaml",
+        "splits.csv",
+        "error.txt",
+    }
 
 
 def test_spatial_features_on_mono_audio_are_refused(home_copy):

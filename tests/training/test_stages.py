@@ -57,7 +57,9 @@ def test_both_stages_learn_and_are_reported(trained, capsys):
 
     history = read_rows(run.path / "history.csv")
     assert [row["stage"] for row in history] == ["1"] * 3 + ["2"] * 6
-    assert {int(row["examples"]) for row in history} == {2 * len(job.data.patches)}  # with mixtures
+    patching, frames = job.tagger.network.patching, job.tagger.front_end.clip_frames
+    patches = len(job.data.split.train) * len(patching.starts(frames, patching.train_hop))
+    assert {int(row["examples"]) for row in history} == {2 * patches}  # with mixtures
     best = history[2 + metrics["best_epoch"]]
     assert float(best["valid_score"]) == pytest.approx(metrics["valid"]["score"])
     print_summary(run)

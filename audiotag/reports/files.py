@@ -1,0 +1,101 @@
+"""A report as a CSV, LaTeX or HTML file."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from audiotag.errors import UserError
+from audiotag.files import write_text
+from audiotag.reports import layout
+from audiotag.reports.page import render_page
+from audiotag.reports.report import Report
+from audiotag.reports.statistics import Interval
+from audiotag.results.tables import write_table
+
+CSV_HEADER = ["table", "kind", "system", "baseline", "class", "value", "low", "high", "p", "remark"]
+LATEX_ESCAPES = str.maketrans(
+    {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # which would be read as part of a \\ before them
+)
+
+
+def writer_for(path: Path) -> Callable[[Report, Path], None]:
+    writers = {".html": _write_html, ".csv": _write_csv, ".tex": _write_latex}
+    if path.suffix.lower() not in writers:
+        raise UserError(f"--output {path}: the name must end in .html, .csv or .tex.")
+    return writers[path.suffix.lower()]
+
+
+def _write_html(report: Report, path: Path) -> None:
+    write_text(path, render_page(report))
+
+
+def _write_csv(report: Report, path: Path) -> None:
+    write_table(path, CSV_HEADER, _csv_rows(report))
+
+
+def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
+    def figures(interval: Interval) -> list[float | None]:
+        return [None if math.isnan(value) else value for value in interval]
+
+    for section in report.sections:
+        for row in section.rows:
+            kind = "score" if row.system else "published"
+            remark = f"folds x seeds: {row.extent}" * bool(row.system)
+            remark += "; folds are missing" * (not row.complete)
+            for name, cell in zip([*section.classes, "mean"], row.cells, strict=True):
+                yield [section.title, kind, row.name, "", name, *figures(cell), remark]
+        for system, baseline, found, verdict in section.comparisons:
+            yield [section.title, "difference", system, baseline, "mean", *figures(found), verdict]
+        for kind, lines in (("warning", section.warnings), ("note", section.notes)):
+            yield from ([section.title, kind, *[""] * 7, line] for line in lines)
+    yield from (["", "note", *[""] * 7, line] for line in report.left_out)
+
+
+def _write_latex(report: Report, path: Path) -> None:
+    tables = ["% Needs \\usepackage{booktabs,graphicx}\n"]
+    for section in report.sections:
+        sentences = [f"{layout.caption(section)}.", *section.warnings, *section.notes]
+        tables.append(_latex_table(layout.score_grid(section), " ".join(sentences)))
+        if section.comparisons:
+            caption = f"{section.title}. {layout.comparison_caption(section)}."
+            tables.append(_latex_table(layout.comparison_grid(section), caption))
+    write_text(path, "\n".join(tables))
+
+
+def _latex_table(grid: list[list[layout.Cell]], caption: str) -> str:
+    def text(cell: layout.Cell) -> str:
+        plain = cell.text.translate(LATEX_ESCAPES)
+        return (
+            f"\\textbf{{{plain}}}"
+            if cell.best
+            else f"\\textit{{{plain}}}"
+            if cell.published
+            else plain
+        )
+
+    def lines(row: list[layout.Cell]) -> Iterator[str]:
+        yield " & ".join(map(text, row)) + r" \\"
+        if any(cell.below for cell in row):
+            spans = (cell.below.replace("-", "--") for cell in row)
+            yield " & ".join(span and rf"{{\scriptsize {span}}}" for span in spans) + r" \\"
+
+    header, *rows = grid
+    return "\n".join(
+        [
+            r"\begin{table*}",
+            r"\centering",
+            f"\\caption{{{caption.translate(LATEX_ESCAPES)}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            f"\\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
+            r"\toprule",
+            *lines(header),
+            r"\midrule",
+            *(line for row in rows for line in lines(row)),
+            r"\bottomrule",
+            r"\end{tabular}}",
+            "\\end{table*}\n",
+        ]
+    )

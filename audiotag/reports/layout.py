@@ -1,0 +1,85 @@
+"""A report's figures as text, laid out once for the terminal, LaTeX and the page."""
+
+import math
+from typing import NamedTuple
+
+from audiotag.reports.report import Row, Section
+from audiotag.reports.statistics import Interval
+
+MAX_CLASS_COLUMNS = 8
+
+
+class Cell(NamedTuple):
+    text: str
+    below: str = ""  # a figure's interval
+    best: bool = False
+    published: bool = False
+
+
+def number(value: float, metric: str, signed: bool = False) -> str:
+    """As the papers print them: EER as a fraction, accuracy in percent."""
+    if math.isnan(value):
+        return "n/a"
+    sign = "+" * signed
+    return f"{value:{sign}.3f}" if metric == "eer" else f"{100 * value:{sign}.1f}"
+
+
+def span(interval: Interval, metric: str, signed: bool = False) -> str:
+    if math.isnan(interval.low):
+        return ""
+    ends = [number(end, metric, signed) for end in (interval.low, interval.high)]
+    return (
+        " to ".join(ends)
+        if signed
+        else "-".join(e.replace("0.", ".", metric == "eer") for e in ends)
+    )
+
+
+def caption(section: Section) -> str:
+    unit = "lower is better" if section.metric == "eer" else "in percent"
+    return f"{section.title} ({unit}), with 95% intervals"
+
+
+def score_grid(section: Section) -> list[list[Cell]]:
+    """With its header. A system is a row, as in Xu et al., unless classes are many, as in Pham."""
+    ours = [row for row in section.rows if row.system and row.complete]
+    means = [row.cells[-1].value for row in ours]
+    best = (min if section.metric == "eer" else max)(means) if len(means) > 1 else None
+
+    def cells(row: Row) -> list[Cell]:
+        published = row.system is None
+        figures = [
+            Cell(
+                number(cell.value, section.metric), span(cell, section.metric), published=published
+            )
+            for cell in row.cells
+        ]
+        figures[-1] = figures[-1]._replace(best=row in ours and row.cells[-1].value == best)
+        name = Cell(row.name + " *" * (not row.complete), published=published)
+        return [name, *figures, Cell(row.extent)]
+
+    header = [Cell(text) for text in ("", *section.classes, "mean", "folds x seeds")]
+    grid = [header, *map(cells, section.rows)]
+    if len(section.classes) > max(MAX_CLASS_COLUMNS, len(section.rows)):
+        return [list(column) for column in zip(*grid, strict=True)]
+    return grid
+
+
+def comparison_caption(section: Section) -> str:
+    count = section.corrected_for
+    corrected = f", corrected for {count} comparisons" * (count > 1)
+    return f"Paired differences of the mean, with 95% intervals{corrected}"
+
+
+def comparison_grid(section: Section) -> list[list[Cell]]:
+    grid = [[Cell(text) for text in ("system", "against", "difference", "p", "verdict")]]
+    for system, baseline, found, verdict in section.comparisons:
+        p = "" if math.isnan(found.p) else "<0.001" if found.p < 0.001 else f"{found.p:.3f}"
+        figure = Cell(number(found.value, section.metric, True), span(found, section.metric, True))
+        is_clear = verdict.startswith(("better", "worse"))
+        grid.append([Cell(system), Cell(baseline), figure, Cell(p), Cell(verdict, best=is_clear)])
+    return grid
+
+
+def legend(section: Section) -> str:
+    return ", ".join(f"{name}: {meaning}" for name, meaning in section.descriptions.items())

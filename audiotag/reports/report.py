@@ -1,0 +1,156 @@
+"""What a report says, apart from how it is shown."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from audiotag.reports.bootstrap import Resampling
+from audiotag.reports.comparisons import Comparison, choose_pairs, compare
+from audiotag.reports.runs import Conditions, Run, load_runs
+from audiotag.reports.statistics import MIN_GROUPS, Interval, Sample, intervals
+from audiotag.reports.systems import System, find_systems, grouped
+from audiotag.results.run_folder import METRIC_TITLES
+
+
+class Row(NamedTuple):
+    name: str
+    cells: list[Interval]  # each class, then the mean
+    system: System | None = None  # none for a published row
+    extent: str = ""  # its folds and seeds
+    complete: bool = True
+
+
+@dataclass
+class Section:
+    """Systems on one corpus and one set of folds."""
+
+    title: str
+    metric: str
+    classes: list[str]
+    descriptions: dict[str, str]
+    rows: list[Row]
+    comparisons: list[Comparison]
+    corrected_for: int
+    warnings: list[str]
+    notes: list[str]
+
+
+class Report(NamedTuple):
+    sections: list[Section]
+    left_out: list[str]
+
+
+def make_report(
+    folders: Sequence[Path],
+    where: Sequence[str] = (),
+    baseline: Sequence[str] = (),
+    part: str = "test",
+) -> Report:
+    to_beat = Conditions("--baseline", baseline)
+    runs, left_out = load_runs(folders, part, Conditions("--where", where))
+    by_corpus = grouped(runs, lambda r: (r.metrics["corpus"], *r.predictions.classes, _family(r)))
+    found = [find_systems(runs) for runs in by_corpus]
+    everyone = [system for systems, _ in found for system in systems]
+    chosen = to_beat.select([system.facts for system in everyone]) if baseline else []
+    baselines = [everyone[number] for number in chosen]
+    sections = [
+        _section(systems, warnings, baselines, {key for key, _ in to_beat.pairs}, part)
+        for systems, warnings in found
+    ]
+    return Report(sections, left_out)
+
+
+def _expected_folds(run: Run) -> list[str]:
+    # The first release did not record them.
+    return run.metrics.get("pooled", {}).get("folds", [run.fold])
+
+
+def _family(run: Run) -> str:
+    """The same for folds that may be averaged."""
+    return "folds" if len(_expected_folds(run)) > 1 or run.fold.isdecimal() else run.fold
+
+
+def _section(
+    systems: list[System], warnings: list[str], baselines: list[System], keys: set[str], part: str
+) -> Section:
+    runs = [run for system in systems for run in system.runs]
+    first = runs[0]
+    resampling = Resampling(group for run in runs for group in run.predictions.groups)
+
+    def sample(system: System) -> Sample:
+        folds = system.folds.items()
+        scored = {fold: {s: run.predictions for s, run in seeds.items()} for fold, seeds in folds}
+        return Sample.of(scored, resampling)
+
+    with ThreadPoolExecutor(2) as pool:
+        samples = dict(zip(systems, pool.map(sample, systems), strict=True))
+    folds = sorted({f for run in runs for f in _expected_folds(run)}, key=lambda f: f.zfill(9))
+    rows = [_row(system, samples[system], folds, warnings) for system in systems]
+
+    sign = 1 if first.metrics["metric"] == "eer" else -1
+    ranked = sorted(rows, key=lambda row: sign * row.cells[-1].value)
+    pairs, count = choose_pairs([row.system for row in ranked if row.system], baselines, keys)
+    comparisons = [compare(*pair, samples, count, part) for pair in pairs]
+
+    notes = _run_notes(runs, part)
+    if any(math.isnan(cell.low) for row in rows for cell in row.cells):
+        notes.append(f"A class in fewer than {MIN_GROUPS} recording groups gets no interval.")
+    if any(samples[system].seed_variance() is None for system in systems):
+        notes.append(
+            "With one seed, luck in training is judged from the spread between folds."
+            if len(folds) > 1
+            else "With one seed and one fold, luck in training is unknown. Add seed=0,1,2."
+        )
+    protocols = {run.metrics["protocol"] for run in runs}
+    title = f"{first.metrics['corpus']}, fold{'s' * (len(folds) > 1)} {', '.join(folds)}"
+    title += f", {first.metrics['protocol']} protocol" * (len(protocols) == 1 and all(protocols))
+    metric = first.metrics["metric"]
+    title += f": {'test' if part == 'test' else 'validation'} {METRIC_TITLES[metric]}"
+    rows = _with_published(rows) if part == "test" else rows
+    classes, descriptions = first.predictions.classes, first.metrics["descriptions"]
+    return Section(title, metric, classes, descriptions, rows, comparisons, count, warnings, notes)
+
+
+def _row(system: System, sample: Sample, folds: list[str], warnings: list[str]) -> Row:
+    seeds = sorted({len(by_seed) for by_seed in system.folds.values()})
+    if missing := [fold for fold in folds if fold not in system.folds]:
+        warnings.append(f"{system.name} is missing fold(s) {', '.join(missing)}.")
+    if len(seeds) > 1:
+        warnings.append(f"{system.name} has more seeds on some folds; each fold counts equally.")
+    extent = f"{len(system.folds)} x {'-'.join(map(str, dict.fromkeys([seeds[0], seeds[-1]])))}"
+    return Row(system.name, intervals(sample), system, extent, not missing)
+
+
+def _with_published(rows: list[Row]) -> list[Row]:
+    """A system's own published row follows it; rows that several share come last."""
+    published = []
+    for row in rows:
+        assert row.system
+        metrics = row.system.runs[0].metrics
+        known = metrics.get("pooled", metrics)["published"] if row.complete else {}
+        published.append([(f"{name} (published)", *values) for name, values in known.items()])
+    counts = Counter(entry for entries in published for entry in entries)
+
+    def rows_of(entries: list[tuple]) -> list[Row]:
+        return [Row(name, [*map(Interval, values)]) for name, *values in entries]
+
+    result = []
+    for row, entries in zip(rows, published, strict=True):
+        result += [row, *rows_of([entry for entry in entries if counts[entry] == 1])]
+    return result + rows_of([entry for entry, count in counts.items() if count > 1])
+
+
+def _run_notes(runs: list[Run], part: str) -> list[str]:
+    folds: dict[str, set[str]] = {}
+    for run in runs:
+        for note in run.metrics["notes"]:
+            folds.setdefault(note, set()).add(run.fold)
+    every = {run.fold for run in runs}
+    notes = [n if of == every else f"Fold {', '.join(sorted(of))}: {n}" for n, of in folds.items()]
+    if part == "valid":
+        notes.append("Each run's epoch was picked on these clips, so the scores are a little kind.")
+    return notes

@@ -1,0 +1,116 @@
+"""Finds the runs that a report is about."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from audiotag.errors import UserError, suggest
+from audiotag.results.identity import flatten
+from audiotag.results.predictions import Predictions
+from audiotag.results.run_folder import RunFolder, find_runs
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    choices: dict[str, str]
+    settings: dict[str, Any]  # dotted keys; all that decides the result but fold and seed
+    fold: str
+    seed: int
+    metrics: dict[str, Any]
+    splits: list[dict[str, str]]
+    predictions: Predictions
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What `--where` can ask about."""
+        code = self.metrics["code_fingerprint"][:6]
+        return self.settings | self.choices | {"fold": self.fold, "seed": self.seed, "code": code}
+
+
+class Conditions:
+    """KEY=VALUE, or KEY=A,B for either. All of them must hold."""
+
+    def __init__(self, option: str, texts: Sequence[str]) -> None:
+        self.option, self.texts = option, texts
+        if bad := [text for text in texts if "=" not in text]:
+            raise UserError(f"{option} {bad[0]}: write KEY=VALUE, such as spatial=none.")
+        self.pairs = [text.lstrip("+").partition("=")[::2] for text in texts]
+
+    def select(self, candidates: Sequence[Mapping[str, Any]]) -> list[int]:
+        chosen = list(range(len(candidates)))
+        for key, wanted in self.pairs:
+            values = {number: candidates[number].get(key, ...) for number in chosen}
+            if not (known := {show(value) for value in values.values() if value is not ...}):
+                keys = {name for number in chosen for name in candidates[number]}
+                raise UserError(f"{self.option}: no run has the key {key}. {suggest(key, keys)}")
+            chosen = [number for number in chosen if _matches(values[number], wanted)]
+            if not chosen:
+                raise UserError(
+                    f"{self.option} {' '.join(self.texts)} fits no run. "
+                    f"{key} can be: {', '.join(sorted(known))}."
+                )
+        return chosen
+
+
+def show(value: Any) -> str:
+    """A value as it is typed."""
+    if isinstance(value, list):
+        return f"[{','.join(map(show, value))}]"
+    return {None: "null", True: "true", False: "false"}[value] if _is_word(value) else str(value)
+
+
+def _is_word(value: Any) -> bool:
+    return value is None or isinstance(value, bool)
+
+
+def _matches(value: Any, wanted: str) -> bool:
+    for option in (wanted, *wanted.split(",")):
+        with suppress(ValueError):
+            if show(value) == option or (isinstance(value, int | float) and value == float(option)):
+                return True
+    return False
+
+
+def load_runs(folders: Sequence[Path], part: str, where: Conditions) -> tuple[list[Run], list[str]]:
+    """The runs that count, and a line on each kind that does not."""
+    runs, problems = [], []
+    left_out: Counter[str] = Counter()
+    splits: dict[str, list[dict[str, str]]] = {}  # by data fingerprint
+    for folder in (run for parent in folders for run in find_runs(parent)):
+        try:
+            outcome = _read(folder, part, splits)
+        except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError, UserError) as error:
+            problems.append(f"{folder.path} cannot be read, and is left out: {error}")
+            continue
+        if isinstance(outcome, Run):
+            runs.append(outcome)
+        else:
+            left_out[outcome] += 1
+    notes = [f"Left out: {count} run(s) {reason}." for reason, count in left_out.items()] + problems
+    if not runs:
+        raise UserError(" ".join([f"No run in {', '.join(map(str, folders))} counts.", *notes]))
+    return [runs[number] for number in where.select([run.facts for run in runs])], notes
+
+
+def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]]) -> Run | str:
+    """Or else why it does not count."""
+    config = folder.read_config()
+    if "debug" in config["choices"]:
+        return "made with the debug preset"
+    if not folder.finished:
+        return "not finished (see audiotag status)"
+    metrics = folder.read_metrics()
+    if (metrics if part == "test" else metrics["valid"])["score"] is None:
+        return "without test labels (try --split valid)" if part == "test" else "without a score"
+    if (data := metrics["data_fingerprint"]) not in splits:
+        splits[data] = folder.read_splits()
+    settings = dict(flatten(config))
+    fold, seed = str(settings.pop("fold")), settings.pop("seed")
+    predictions = Predictions.read(folder, metrics["metric"], part, splits[data])
+    return Run(folder, config["choices"], settings, fold, seed, metrics, splits[data], predictions)

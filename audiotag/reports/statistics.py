@@ -1,0 +1,179 @@
+"""Intervals and paired tests. `experiments/calibration.py` measures how well they hold.
+
+Arrays end in an axis of the classes and then their mean.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from audiotag.reports.bootstrap import Resampling
+from audiotag.results.predictions import Predictions
+
+ALPHA = 0.05
+MIN_GROUPS = 10  # with a class, and for a tag also without it
+# A class in one group shows no spread at all, so a mean can bear only a few of those.
+MAX_LONE_SHARE = 0.1
+# So few folds measure their spread poorly, and crediting the clips in full would hide luck.
+EXPLAINED = 0.5
+
+Runs = Mapping[str, Mapping[int, Predictions]]  # by fold, then seed
+
+
+class Interval(NamedTuple):
+    value: float  # NaN if undefined
+    low: float = math.nan
+    high: float = math.nan
+    p: float = math.nan  # of a difference
+
+
+class Variance(NamedTuple):
+    value: np.ndarray
+    freedom: np.ndarray
+
+    def plus(self, other: "Variance") -> "Variance":
+        """Welch and Satterthwaite's rule."""
+        total = self.value + other.value
+        spread = self.value**2 / self.freedom + other.value**2 / other.freedom
+        return Variance(total, np.maximum((total**2 + 1e-30) / (spread + 1e-30), 1))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one system's runs show."""
+
+    replicates: dict[str, np.ndarray]  # by fold, the mean over seeds: (1 + replicates, classes)
+    seeds: dict[str, dict[int, np.ndarray]]  # by fold and seed: (classes,)
+    clips: dict[str, Predictions]  # by fold
+
+    @classmethod
+    def of(cls, runs: Runs, resampling: Resampling) -> "Sample":
+        replicates, seeds = {}, {}
+        for fold, by_seed in runs.items():
+            scores = {seed: resampling.scores(run) for seed, run in by_seed.items()}
+            replicates[fold] = np.mean(list(scores.values()), axis=0)
+            seeds[fold] = {seed: values[0].copy() for seed, values in scores.items()}
+        return cls(replicates, seeds, {fold: next(iter(r.values())) for fold, r in runs.items()})
+
+    def only(self, folds: Collection[str]) -> "Sample":
+        return Sample(*({fold: part[fold] for fold in folds} for part in vars(self).values()))
+
+    def seed_variance(self) -> Variance | None:
+        """Of the mean over seeds. One seed's folds count once, as they share initial weights."""
+        repeated = [by_seed for by_seed in self.seeds.values() if len(by_seed) > 1]
+        if len(repeated) < len(self.seeds):
+            return None
+        offsets: dict[int, list[np.ndarray]] = {}
+        for by_seed in repeated:
+            centre = np.mean(list(by_seed.values()), axis=0)
+            for seed, values in by_seed.items():
+                offsets.setdefault(seed, []).append(values - centre)
+        means = _with_mean(np.stack([_mean(np.stack(rows)) for rows in offsets.values()]))
+        count = min(map(len, repeated))
+        value = np.nan_to_num(means.var(0, ddof=1)) / count
+        return Variance(value, np.full_like(value, count - 1))
+
+
+def intervals(sample: Sample) -> list[Interval]:
+    """Each class, then the mean. Wilson's form, at the size that the variance implies."""
+    groups = _Groups.of(sample)
+    by_fold = np.stack(list(sample.replicates.values()))
+    values, variance = _estimate(by_fold, groups, [sample.seed_variance()])
+    t = stdtrit(variance.freedom, 1 - ALPHA / 2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        size = values * (1 - values) / variance.value
+    # A perfect score has no spread, but is no surer than its groups are many.
+    size = np.where(variance.value > 1e-12, size, groups.effective)
+    t = np.where(variance.value > 1e-12, t, stdtrit(groups.effective, 1 - ALPHA / 2))
+    pull = t**2 / size
+    centre = (values + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * values * (1 - values) + pull**2 / 4) / (1 + pull)
+    # The EER of a fold with few groups is too low on average. Resampling shows by how much.
+    bias = _with_mean(_mean(_mean(by_fold)[1:])) - values
+    ends = [centre - half - np.maximum(bias, 0), centre + half - np.minimum(bias, 0)]
+    low, high = np.where(groups.enough, np.clip(ends, 0, 1), np.nan)
+    return [Interval(*map(float, row)) for row in zip(values, low, high, strict=True)]
+
+
+def difference(first: Sample, second: Sample, comparisons: int) -> Interval:
+    """Of the means, on the same clips. Bonferroni's correction, so interval and p agree."""
+    groups = _Groups.of(first)
+    by_fold = np.stack([first.replicates[f] - second.replicates[f] for f in first.replicates])
+    values, variance = _estimate(by_fold, groups, [first.seed_variance(), second.seed_variance()])
+    value, error = float(values[-1]), max(math.sqrt(variance.value[-1]), 1e-12)
+    if not groups.enough[-1]:
+        return Interval(value)
+    half = error * float(stdtrit(variance.freedom[-1], 1 - ALPHA / 2 / comparisons))
+    p = 2 * float(stdtr(variance.freedom[-1], -abs(value) / error))
+    return Interval(value, value - half, value + half, min(1.0, p * comparisons))
+
+
+class _Groups(NamedTuple):
+    effective: np.ndarray  # Kish's count: a few large groups carry less than their number says
+    enough: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Sample) -> "_Groups":
+        folds = list(sample.clips.values())
+        counts, effective = [], []
+        for column in range(len(folds[0].classes)):
+            sides = [_shares(folds, column, True)]
+            if folds[0].metric == "eer":
+                sides.append(_shares(folds, column, False))
+            counts.append(min(map(len, sides)))
+            effective.append(min(s.sum() ** 2 / (s**2).sum() if len(s) else 0 for s in sides))
+        lone = counts.count(1) / max(1, len(counts) - counts.count(0))
+        total = len({group for fold in folds for group in fold.groups})
+        enough = [*(np.array(counts) >= MIN_GROUPS), total >= MIN_GROUPS and lone <= MAX_LONE_SHARE]
+        return cls(np.maximum([*effective, total], 2), np.array(enough))
+
+
+def _shares(folds: list[Predictions], column: int, side: bool) -> np.ndarray:
+    """Each group's weight among the clips that have, or lack, a class."""
+    shares: dict[str, float] = {}
+    for fold in folds:
+        rows = np.flatnonzero(fold.truth[:, column] == side).tolist()
+        for group, count in Counter(map(fold.groups.__getitem__, rows)).items():
+            shares[group] = shares.get(group, 0) + count / len(rows)
+    return np.array(list(shares.values()))
+
+
+def _estimate(
+    by_fold: np.ndarray, groups: _Groups, seed_variances: list[Variance | None]
+) -> tuple[np.ndarray, Variance]:
+    """`by_fold` is (folds, 1 + replicates, classes). Adds the variance of clips and of training."""
+    pooled = _mean(by_fold)
+    values, sizes = pooled[0], groups.effective[:-1]
+    # Resampling n groups shows only (n - 1) / n of their variance.
+    offsets = _with_mean((pooled[1:] - values) * np.sqrt(sizes / (sizes - 1)))
+    spread = np.nan_to_num(_mean((offsets - _mean(offsets)) ** 2))
+    of_mean = (spread[:-1].sum() ** 2 + 1e-30) / ((spread[:-1] ** 2 / (sizes - 1)).sum() + 1e-30)
+    variance = Variance(spread, np.append(sizes - 1, min(of_mean, groups.effective[-1] - 1)))
+
+    known = [seeds for seeds in seed_variances if seeds is not None]
+    for seeds in known:
+        variance = variance.plus(seeds)
+    if len(known) < len(seed_variances) and len(by_fold) > 1:
+        # Each fold was trained anew, so spread between folds that clips do not explain is luck.
+        folds = by_fold[:, 0]
+        between = _with_mean(folds - values)
+        counts = np.maximum(np.isfinite(between).sum(0), 2)
+        total = np.nan_to_num(_mean(between**2)) / (counts - 1)
+        luck = np.maximum(total - EXPLAINED * variance.value, 0)
+        variance = variance.plus(Variance(luck, counts - 1))
+    return _with_mean(values), variance
+
+
+def _mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
+    """Of the defined values; NaN, without a warning, where there is none."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / np.isfinite(values).sum(axis)
+
+
+def _with_mean(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values, _mean(values, -1)[..., None]], axis=-1)

@@ -1,0 +1,128 @@
+"""Sorts runs into systems: runs that differ only in fold and seed, and so may be pooled."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from audiotag.reports.runs import Run, show
+from audiotag.results.identity import GROUPS, digest
+
+Item = TypeVar("Item")
+
+# Settings that make scores hard to compare, rather than being the idea under test.
+FLAGGED = {"data.protocol": "protocol", "trainer.precision": "precision"}
+
+
+@dataclass(eq=False)
+class System:
+    runs: list[Run]
+    keys: dict[str, str] = field(default_factory=dict)  # what tells it from the others
+
+    @property
+    def name(self) -> str:
+        choices = self.runs[0].choices
+        usual = {group: choices[group] for group in GROUPS[1:4] if group in choices}
+        return " ".join(map("=".join, (self.keys or usual).items()))
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.runs[0].facts | self.keys
+
+    @cached_property
+    def folds(self) -> dict[str, dict[int, Run]]:
+        """Its runs by fold and seed. A copy of a run's folder counts once."""
+        by_fold = grouped(sorted(self.runs, key=lambda run: run.fold.zfill(9)), lambda r: r.fold)
+        return {runs[0].fold: {run.seed: run for run in runs} for runs in by_fold}
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def find_systems(runs: list[Run]) -> tuple[list[System], list[str]]:
+    """The systems, and a warning for each way in which runs that look alike are not."""
+    alike = grouped(runs, lambda run: digest(run.settings))
+    systems, warnings = [], []
+    for same_config, keys in zip(alike, _telling_keys([runs[0] for runs in alike]), strict=True):
+        name = System(same_config, keys).name
+        by_code = grouped(same_config, lambda run: run.facts["code"])
+        versions = _data_versions(same_config)
+        for cause, key, parts in (("code", "code", by_code), ("data", "data_version", versions)):
+            if len(parts) > 1:
+                warnings.append(f"Runs of {name} differ in their {cause}, so each {key}= is a row.")
+        for same_code in by_code:
+            for version in versions:
+                extra = {"code": same_code[0].facts["code"]} if len(by_code) > 1 else {}
+                if len(versions) > 1:
+                    extra["data_version"] = version[0].metrics["data_fingerprint"][:6]
+                both = set(map(id, version))
+                if members := [run for run in same_code if id(run) in both]:
+                    systems.append(System(members, keys | extra))
+    for key, word in FLAGGED.items():
+        if len(values := {show(run.settings[key]) for run in runs if key in run.settings}) > 1:
+            warnings.append(
+                f"These runs differ in {word} ({', '.join(sorted(values))}) and are not pooled "
+                f"across it. Choose one with --where {key}=VALUE."
+            )
+    return sorted(systems, key=lambda system: _order(system.keys)), warnings
+
+
+def _order(keys: dict[str, str]) -> list[tuple[float, str]]:
+    def number(text: str) -> float:
+        try:
+            return float(text)
+        except ValueError:
+            return -1 if text == "none" else 0
+
+    return [(number(value), value) for value in keys.values()]
+
+
+def _telling_keys(runs: list[Run]) -> list[dict[str, str]]:
+    """For one run of each config: the options that vary, then settings that they do not explain."""
+    facts = [{key: show(value) for key, value in run.facts.items()} for run in runs]
+
+    def varies(key: str, within: list[str]) -> bool:
+        alike = grouped(facts, lambda known: tuple(map(known.get, within)))
+        return any(len({known.get(key) for known in same}) > 1 for same in alike)
+
+    # A group of the user's own, such as `ablation`, may set anything.
+    groups = {group for run in runs for group in run.choices}
+    own = [
+        g for g in sorted(groups - {*GROUPS, "experiment", "logger", "trainer"}) if varies(g, [])
+    ]
+    keys = own + [group for group in GROUPS if varies(group, own)]
+    for key in dict.fromkeys(key for run in runs for key in run.settings):
+        section = key.partition(".")[0]
+        option = "model" if section in ("recipe", "trainer") else section
+        if varies(key, [] if key in FLAGGED else [*own, option]):
+            keys.append(key)
+    return [{key: known[key] for key in keys if key in known} for known in facts]
+
+
+def _data_versions(runs: list[Run]) -> list[list[Run]]:
+    """Each fold has its own fingerprint, so folds belong together unless their clips disagree."""
+    versions: list[tuple[list[Run], dict[str, Any], set[str]]] = []
+    oldest_first = sorted(runs, key=lambda run: (run.folder.path / "metrics.json").stat().st_mtime)
+    for same in grouped(oldest_first, lambda run: run.metrics["data_fingerprint"]):
+        rows = same[0].splits
+        clips = {
+            row["file"]: (row["labels"], row["group"], row.get("audio_digest")) for row in rows
+        }
+        tested = {row["file"] for row in rows if row["part"] == "test"}
+        for members, known, tested_before in versions:
+            if (
+                same[0].fold not in {run.fold for run in members}
+                and tested.isdisjoint(tested_before)
+                and all(known.get(file, clip) == clip for file, clip in clips.items())
+            ):
+                members += same
+                known |= clips
+                tested_before |= tested
+                break
+        else:
+            versions.append((list(same), clips, tested))
+    return [members for members, *_ in versions]

@@ -1,0 +1,97 @@
+"""A run's saved scores, joined to the true labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from audiotag.results.run_folder import RunFolder
+from audiotag.results.tables import read_table
+
+FILES = {"test": "predictions.csv", "valid": "valid_predictions.csv"}
+# Where ROC curves are read off: most densely where they bend.
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2
+
+
+class Mistake(NamedTuple):
+    file: str
+    truth: str
+    verdict: str
+    score: float  # of the class that the verdict names
+
+
+@dataclass(frozen=True)
+class Predictions:
+    metric: str  # eer for tags, accuracy for scenes
+    classes: list[str]
+    files: list[str]
+    groups: list[str]
+    truth: np.ndarray  # (clips, classes), boolean
+    scores: np.ndarray  # (clips, classes)
+
+    @classmethod
+    def read(
+        cls, run: RunFolder, metric: str, part: str, splits: Sequence[Mapping[str, str]]
+    ) -> "Predictions":
+        header, *rows = read_table(run.path / FILES[part])
+        clips = [row for row in splits if row["part"] == part]
+        if [row[0] for row in rows] != [clip["file"] for clip in clips]:
+            raise ValueError(f"{FILES[part]} and splits.csv list different clips")
+        classes = header[1:]
+        columns = {name: column for column, name in enumerate(classes)}
+        truth = np.zeros((len(clips), len(classes)), bool)
+        for row, clip in enumerate(clips):
+            labels = clip["labels"].split(";") if metric == "eer" else [clip["labels"]]
+            for label in filter(None, labels):
+                truth[row, columns[label]] = True
+        scores = np.array([row[1:] for row in rows], float)
+        files, groups = ([clip[key] for clip in clips] for key in ("file", "group"))
+        return cls(metric, classes, files, groups, truth, scores)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        return cls(
+            parts[0].metric,
+            parts[0].classes,
+            [file for part in parts for file in part.files],
+            [group for part in parts for group in part.groups],
+            np.concatenate([part.truth for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+        )
+
+    def roc(self, column: int) -> np.ndarray | None:
+        """True positive rates at FALSE_POSITIVE_RATES, if the clips can judge the class."""
+        truth, scores = self.truth[:, column], self.scores[:, column]
+        if truth.all() or not truth.any():
+            return None
+        negatives = np.append(-np.sort(-scores[~truth]), -np.inf)
+        thresholds = negatives[(FALSE_POSITIVE_RATES * (len(negatives) - 1)).astype(int)]
+        return 1 - np.searchsorted(np.sort(scores[truth]), thresholds, "right") / truth.sum()
+
+    def confusion(self) -> np.ndarray:
+        """Counts of scenes, shaped (true class, chosen class)."""
+        counts = np.zeros((len(self.classes),) * 2, int)
+        np.add.at(counts, (self.truth.argmax(1), self.scores.argmax(1)), 1)
+        return counts
+
+    def worst_mistakes(self, count: int) -> list[Mistake]:
+        """The clips with the most confident errors, each once."""
+        if self.metric == "eer":
+            errors = np.abs(self.scores - self.truth)
+            columns, badness = errors.argmax(1), errors.max(1)
+            wrong = badness > 0.5
+        else:
+            columns = self.scores.argmax(1)
+            badness = self.scores.max(1) - (self.scores * self.truth).sum(1)
+            wrong = columns != self.truth.argmax(1)
+        mistakes: dict[str, Mistake] = {}
+        for row in np.flatnonzero(wrong)[np.argsort(-badness[wrong], kind="stable")]:
+            if len(mistakes) == count:
+                break
+            column = columns[row]
+            truth = "; ".join(self.classes[index] for index in np.flatnonzero(self.truth[row]))
+            verb = "missed" if self.truth[row, column] else "heard"
+            verdict, score = f"{verb} {self.classes[column]}", float(self.scores[row, column])
+            mistakes.setdefault(self.files[row], Mistake(self.files[row], truth, verdict, score))
+        return list(mistakes.values())

@@ -1,0 +1,56 @@
+"""Says why a new run does not reuse the most similar one that exists."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from audiotag.files import write_text
+from audiotag.results.identity import flatten
+from audiotag.results.run_folder import RunFolder
+
+INPUTS = ".inputs.json"
+MAX_REASONS = 3
+
+
+def note_inputs(
+    run: RunFolder, config: Mapping[str, Any], data_fingerprint: str, sources: Mapping[str, str]
+) -> str | None:
+    """Record what the run's name is a hash of. For a new run with a look-alike, give the line."""
+    if (run.path / INPUTS).exists():
+        return None
+    inputs = json.dumps(
+        {"config": dict(flatten(config)), "data": data_fingerprint, "code": sources}
+    )
+    write_text(run.path / INPUTS, inputs)
+    prefix = run.path.name.rpartition("-")[0]
+    reasons = {
+        other.name: _differences(RunFolder(other), json.loads(inputs))
+        for other in sorted(run.path.parent.glob(f"{prefix}-*"))
+        if other != run.path and (other / "config.yaml").exists()
+    }
+    if not reasons:
+        return None
+    nearest = min(reasons, key=lambda name: len(reasons[name]))
+    return f"Not reusing {nearest}: {_some(reasons[nearest] or ['its folder was renamed'], '; ')}."
+
+
+def _differences(other: RunFolder, new: dict[str, Any]) -> list[str]:
+    if not (other.path / INPUTS).exists():
+        return ["an earlier release of audiotag made it"]
+    old = json.loads((other.path / INPUTS).read_bytes())
+    reasons = [
+        f"{key} was {old['config'].get(key, 'unset')} and is {new['config'].get(key, 'unset')}"
+        for key in old["config"] | new["config"]
+        if old["config"].get(key, ...) != new["config"].get(key, ...)
+    ]
+    if old["data"] != new["data"]:
+        reasons.append("the audio, labels or split differ")
+    edited = [name for name, source in new["code"].items() if old["code"].get(name) != source]
+    if edited:
+        reasons.append(f"the code of {_some(sorted(edited), ', ')} differs")
+    return reasons
+
+
+def _some(items: list[str], separator: str) -> str:
+    more = f" and {len(items) - MAX_REASONS} more" if len(items) > MAX_REASONS else ""
+    return separator.join(items[:MAX_REASONS]) + more

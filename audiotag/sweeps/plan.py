@@ -1,0 +1,70 @@
+"""Checks every job of a sweep before any starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from audiotag.console import track
+from audiotag.corpora.corpus import Corpus
+from audiotag.corpora.fold_audio import FoldAudio
+from audiotag.errors import UserError, listing
+from audiotag.results.identity import digest, run_name
+from audiotag.training.job import Job
+
+
+@dataclass
+class CheckedJob:
+    """What a sweep keeps of a `Job`; hundreds of networks would not fit in memory."""
+
+    config: dict[str, Any]
+    output: Path
+    data: FoldAudio
+    sources: dict[str, Path]
+    code_fingerprint: str
+    tracker: Any
+
+    def name(self) -> str:
+        """Fetches and decodes its data."""
+        return run_name(self.config, self.data.fingerprint, self.code_fingerprint)
+
+
+def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> list[CheckedJob]:
+    # Jobs on the same data share the work of reading it.
+    corpora: dict[str, Corpus] = {}
+    folds: dict[tuple[Any, ...], FoldAudio] = {}
+
+    def check(config: dict[str, Any]) -> CheckedJob:
+        job = Job(config, here)
+        corpus = corpora.setdefault(digest(job.config["data"]), job.corpus)
+        wanted = (job.data.fold, job.data.sample_rate, job.data.channels)
+        data = folds.setdefault((id(corpus), *wanted), FoldAudio(corpus, *wanted))
+        return CheckedJob(
+            job.config, job.output, data, job.sources, job.code_fingerprint, job.tracker
+        )
+
+    return _all_or_none(check, configs, labels)
+
+
+def _all_or_none(
+    step: Callable[[dict[str, Any]], CheckedJob], configs: list[dict[str, Any]], labels: list[str]
+) -> list[CheckedJob]:
+    results = []
+    mistakes: dict[str, list[str]] = {}
+    for config, label in zip(track(configs, "Checking jobs"), labels, strict=True):
+        try:
+            results.append(step(config))
+        except UserError as error:
+            mistakes.setdefault(str(error), []).append(label)
+    if not mistakes:
+        return results
+    if len(mistakes) == 1 and not results:
+        raise UserError(*mistakes)
+    lines = [
+        f"{jobs[0]}{f' and {len(jobs) - 1} more' * (len(jobs) > 1)}: {mistake}"
+        for mistake, jobs in mistakes.items()
+    ]
+    raise UserError(
+        f"{len(labels) - len(results)} of {len(labels)} jobs cannot run, so none was started:"
+        + listing(lines)
+    )

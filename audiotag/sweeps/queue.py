@@ -1,0 +1,27 @@
+"""What Slurm says of the user's jobs."""
+
+import subprocess
+
+from audiotag.errors import UserError
+from audiotag.sweeps.tickets import State
+
+ENDING = State("running", "ending, or about to be requeued")
+
+
+def read_queue() -> dict[str, State]:
+    """By job id. Not from sacct, since many clusters keep no accounts."""
+    command = ["squeue", "--me", "--noheader", "--array", "--format=%i|%T|%r"]
+    try:
+        listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    except FileNotFoundError:
+        raise UserError("squeue is not installed here. Use the cluster's login node.") from None
+    except subprocess.CalledProcessError as error:
+        raise UserError(f"Slurm does not answer: {error.stderr.strip()}") from None
+    queue = {}
+    for line in listed.splitlines():
+        job, state, reason = line.split("|", 2)
+        waiting = State("queued", f"Slurm job {job}: {state.lower()} ({reason})")
+        queue[job] = {"RUNNING": State("running", "starting"), "COMPLETING": ENDING}.get(
+            state, waiting
+        )
+    return queue

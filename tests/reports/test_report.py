@@ -1,0 +1,144 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from audiotag import UserError
+from audiotag.reports.files import writer_for
+from audiotag.reports.report import make_report
+from audiotag.reports.terminal import print_report
+from audiotag.task import Task
+from experiments.simulated_runs import SimulatedCorpus
+from tests.helpers import read_rows
+
+CORPUS = SimulatedCorpus.draw(Task(("a", "b"), "tags", 1))
+SKILLS = {"mfb none": 1, "mfb imd": 2.5, "raw none": 1, "raw imd": 1}
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    output = tmp_path_factory.mktemp("runs")
+    for system, skill in SKILLS.items():
+        features, spatial = system.split()
+        for fold, seed in np.ndindex(5, 2):
+            CORPUS.write_run(
+                output, [f"features={features}", f"spatial={spatial}"], fold, seed, skill
+            )
+    return output
+
+
+def only_section(*folders, **options):
+    (section,) = make_report(folders, **options).sections
+    return section
+
+
+def names(section):
+    return [row.name for row in section.rows]
+
+
+@pytest.mark.parametrize("part", ["test", "valid"])
+def test_a_row_is_the_mean_of_its_runs_own_scores(sweep, part):
+    section = only_section(sweep, part=part)
+    assert names(section)[:2] == ["features=mfb spatial=none", "features=mfb spatial=imd"]
+    assert not section.warnings
+    for row in section.rows:
+        saved = [run.metrics.get(part, run.metrics) for run in row.system.runs]
+        expected = np.mean([[*one["per_class"].values(), one["score"]] for one in saved], axis=0)
+        assert len(saved) == 10 and [c.value for c in row.cells] == pytest.approx(
+            expected, abs=1e-6
+        )
+
+
+def test_each_system_meets_its_own_baseline(sweep):
+    found = only_section(sweep, baseline=["spatial=none"]).comparisons
+    assert [(c.system, c.baseline, c.verdict) for c in found] == [
+        ("features=mfb spatial=imd", "features=mfb spatial=none", "better"),
+        ("features=raw spatial=imd", "features=raw spatial=none", "no clear difference"),
+    ]
+    found = only_section(sweep, baseline=["spatial=imd", "features=mfb"]).comparisons
+    assert [c.verdict for c in found] == ["worse"] * 3
+    assert only_section(sweep).corrected_for == 6
+
+
+def test_where_selects_and_names_what_it_cannot_find(sweep):
+    section = only_section(sweep, where=["features=mfb", "fold=0,1", "recipe.optimizer.lr=1e-3"])
+    assert names(section) == ["spatial=none", "spatial=imd"]
+    assert "spatial=imd is missing fold(s) 2, 3, 4." in section.warnings
+    for condition, message in [
+        ("feature=mfb", r"Did you mean features\?"),
+        ("features=spec", "features can be: mfb, raw"),
+        ("mfb", "write KEY=VALUE"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            make_report([sweep], where=[condition])
+
+
+@pytest.mark.parametrize(
+    ("change", "word"),
+    [
+        ({"overrides": ["trainer.precision=32-true"]}, "precision"),
+        ({"overrides": ["data.protocol=paper"]}, "protocol"),
+        ({"code_fingerprint": "decade"}, "code"),
+    ],
+)
+def test_runs_that_differ_are_flagged_and_kept_apart(tmp_path, change, word):
+    CORPUS.write_run(tmp_path, fold=0)
+    CORPUS.write_run(tmp_path, fold=1, **change)
+    section = only_section(tmp_path)
+    assert len(set(names(section))) == 2 and word in section.warnings[0]
+    assert section.comparisons[0].verdict.startswith("cannot tell")
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_changed_label_is_noticed_in_any_fold(tmp_path, fold):
+    CORPUS.write_run(tmp_path)
+    first = CORPUS.clips[0]
+    edited = [replace(first, labels=() if first.labels else ("a",)), *CORPUS.clips[1:]]
+    replace(CORPUS, clips=edited).write_run(tmp_path, fold=fold, seed=1)
+    section = only_section(tmp_path)
+    assert len(section.rows) == 2 and "differ in their data" in section.warnings[0]
+
+
+def test_a_setting_that_differs_along_with_an_option_is_in_the_name(tmp_path):
+    CORPUS.write_run(tmp_path, ["features=mfb"])
+    CORPUS.write_run(tmp_path, ["features=raw", "recipe.optimizer.lr=0.5"], skill=6)
+    section = only_section(tmp_path)
+    assert names(section)[1] == "features=raw recipe.optimizer.lr=0.5"
+    assert section.comparisons[0].verdict.startswith("better in this run; one seed cannot")
+
+
+def test_debug_unfinished_damaged_and_copied_runs_do_not_count(tmp_path):
+    run = CORPUS.write_run(tmp_path)
+    shutil.copytree(run.path, tmp_path / "backup" / run.path.name)
+    CORPUS.write_run(tmp_path, ["debug=default"])
+    (CORPUS.write_run(tmp_path, fold=1).path / "metrics.json").unlink()
+    (CORPUS.write_run(tmp_path, fold=2).path / "predictions.csv").write_text("file,a,b\n")
+    report = make_report([tmp_path])
+    assert [row.extent for row in report.sections[0].rows] == ["1 x 1"]
+    assert all(word in " ".join(report.left_out) for word in ("debug", "not finished", "fold_2"))
+
+
+def test_published_rows_need_every_fold_and_the_test_clips(tmp_path):
+    pooled = {"folds": ["0", "1"], "published": {"Paper": [0.1, 0.2, 0.15]}}
+    CORPUS.write_run(tmp_path, pooled=pooled)
+    assert len(only_section(tmp_path).rows) == 1
+    CORPUS.write_run(tmp_path, fold=1, pooled=pooled)
+    assert names(only_section(tmp_path))[1] == "Paper (published)"
+    assert len(only_section(tmp_path, part="valid").rows) == 1
+
+
+def test_every_output_has_the_same_figures(sweep, tmp_path, capsys):
+    report = make_report([sweep])
+    for name in ("r.csv", "r.tex", "r.html"):
+        writer_for(Path(name))(report, tmp_path / name)
+    print_report(report)
+    texts = [capsys.readouterr().out, *((tmp_path / n).read_text() for n in ("r.tex", "r.html"))]
+    rows = [row for row in read_rows(tmp_path / "r.csv") if row["value"]]
+    assert len(rows) == 4 * 3 + 6
+    for row in rows:
+        assert float(row["low"]) < float(row["value"]) < float(row["high"])
+        assert all(f"{float(row['value']):.3f}" in text for text in texts)
+    with pytest.raises(UserError, match=r"\.html, \.csv or \.tex"):
+        writer_for(Path("r.pdf"))
