@@ -25,13 +25,14 @@ bench: install
 	$(BIN)/python -m experiments.benchmark_spectrograms
 	$(BIN)/python -m experiments.benchmark_cdnn_crnn
 	$(BIN)/python -m experiments.benchmark_report
+	$(BIN)/python -m experiments.benchmark_predict
 
 ablation: install
 	$(BIN)/python -m audiotag.run -m --config-dir experiments/conf +experiment=cdnn_crnn \
 		'+ablation=glob(*)' $(ARGS)
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -m slow

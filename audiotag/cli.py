@@ -48,6 +48,20 @@ def _parser() -> argparse.ArgumentParser:
     pairs: dict[str, Any] = {"metavar": "KEY=VALUE", "action": "append", "default": []}
     add(commands.prepare, usage="audiotag prepare [OVERRIDE ...]")
 
+    files: dict[str, Any] = {"metavar": "FILE", "type": _path, "action": "append", "default": []}
+
+    argument = add(commands.check)
+    _data_arguments(argument, splits=True)
+    argument(
+        "--plot",
+        metavar="FILE.png",
+        type=_path,
+        nargs="?",
+        const=Path("features.png"),
+        help="draw a clip's features; default: features.png",
+    )
+    argument("--clip", metavar="FILE", help="the recording to draw")
+
     argument = add(commands.status)
     argument("runs", metavar="RUNS", type=_path, nargs="?", default="runs", help="default: runs")
 
@@ -56,18 +70,53 @@ def _parser() -> argparse.ArgumentParser:
     argument("--where", **pairs, help="keep only these runs; KEY=A,B for either; repeatable")
     argument("--baseline", **pairs, help="the system to beat; repeatable")
     argument("--split", choices=["test", "valid"], default="test", help="default: test")
-    argument(
-        "--output",
-        metavar="FILE",
-        type=_path,
-        action="append",
-        default=[],
-        help="also write a .html, .csv or .tex file; repeatable",
-    )
+    argument("--output", **files, help="also write a .html, .csv or .tex file; repeatable")
 
     argument = add(commands.dashboard)
     argument("--project", default="audiotag", help="default: audiotag")
     argument("--entity", help="default: your account's")
     argument("--sweep", metavar="NAME", help="show only this sweep, such as sweep-1a2b3c")
     argument("--by", metavar="KEY", nargs="+", help="keys to compare; default: features spatial")
+
+    argument = add(commands.predict)
+    _model_arguments(argument, runs_it=True)
+    argument("paths", metavar="PATH", type=_path, nargs="+", help="audio files or folders")
+    argument("--timeline", action="store_true", help="give the scores of each clip of a file")
+    argument("--output", **files, help="scores as .csv, Audacity labels as .txt, a plot as .png")
+    argument("--embeddings", metavar="FILE.npz", type=_path, help="also write embeddings")
+
+    argument = add(commands.evaluate)
+    _model_arguments(argument, runs_it=True)
+    _data_arguments(argument, splits=False)
+    argument("--output", **files, help="also write scores as .csv, or metrics as .json")
+
+    argument = add(commands.export)
+    _model_arguments(argument, runs_it=False)
+    argument("file", metavar="FILE.onnx", type=_path)
     return parser
+
+
+def _model_arguments(argument: Callable[..., Any], runs_it: bool) -> None:
+    argument("model", metavar="MODEL", type=_path, help="a run folder, or its model.pt")
+    argument(
+        "--precision",
+        metavar="P",
+        type=float,
+        help="use thresholds that reach this precision on validation, such as 0.9",
+    )
+    argument("--trust", action="store_true", help="let the model import code that it names")
+    if runs_it:
+        argument("--device", default="auto", help="cpu, cuda or cuda:N; default: a GPU if any")
+
+
+def _data_arguments(argument: Callable[..., Any], splits: bool) -> None:
+    argument("data", metavar="DIR_OR_TABLE", type=_path, help="a folder per class, or a table")
+    for column in ("file", "label", "start", "end", *["group", "fold"] * splits):
+        argument(f"--{column}", metavar="COLUMN", help=f"the table's {column} column")
+    argument("--root", metavar="DIR", help="where the table's paths start; default: beside it")
+    argument("--separator", metavar="MARK", help="what parts the labels in a cell")
+    argument(
+        "--background", metavar="LABEL", help="marks no sound of interest; default: background"
+    )
+    if splits:
+        argument("--task", choices=["tags", "scenes"], help="default: follows from the labels")

@@ -4,8 +4,6 @@ import difflib
 import sys
 from collections.abc import Iterable, Sequence
 
-MAX_LISTED = 10
-
 
 class UserError(Exception):
     """Names the file or key at fault and the remedy. Commands print it without a traceback."""
@@ -19,11 +17,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices)}." if choices else "Remove it."
 
 
-def listing(problems: Sequence[str]) -> str:
+def listing(problems: Sequence[str], most: int = 10) -> str:
     """Indented lines for an error message, cut short where there are many."""
-    lines = list(problems[:MAX_LISTED])
-    if len(problems) > MAX_LISTED:
-        lines.append(f"and {len(problems) - MAX_LISTED} more")
+    lines = list(problems[:most])
+    if len(problems) > most:
+        lines.append(f"and {len(problems) - most} more")
     return "".join(f"\n  {line}" for line in lines)
 
 

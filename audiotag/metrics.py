@@ -68,7 +68,7 @@ def task_metric(task: Task, scores: Tensor, targets: Tensor) -> Tensor:
     if task.kind == "tags":
         metric = EqualErrorRate()
         metric.update(scores, targets)
-        return metric.compute()
+        return metric.compute().reshape(-1)  # torchmetrics squeezes a single tag
     return confusion(scores, targets).diagonal() / targets.sum(0)
 
 
@@ -86,20 +86,3 @@ def all_metrics(task: Task, scores: Tensor, targets: Tensor) -> dict[str, Tensor
         "ap": _per_class(binary_average_precision, scores, targets),
         "auc": _per_class(binary_auroc, scores, targets),
     }
-
-
-def best_f1_thresholds(scores: Tensor, targets: Tensor) -> list[float]:
-    """Per class, halfway between the last score accepted and the next; 0.5 where undefined."""
-    thresholds = []
-    for column, truth in zip(scores.T, targets.T.bool(), strict=True):
-        if truth.all() or not truth.any():
-            thresholds.append(0.5)
-            continue
-        levels, level_of_clip = column.unique(return_inverse=True)
-        accepted, hits = (
-            found.bincount(minlength=len(levels)).flip(0).cumsum(0).flip(0)
-            for found in (level_of_clip, level_of_clip[truth])
-        )
-        best = int((hits / (accepted + truth.sum())).argmax())
-        thresholds.append((float(levels[best]) + float(levels[best - 1] if best else 0)) / 2)
-    return thresholds

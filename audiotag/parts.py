@@ -46,7 +46,10 @@ def checked_arguments(
         parameters = inspect.signature(target, eval_str=True).parameters.values()
     except NameError:  # annotations that only a type checker can resolve
         parameters = inspect.signature(target).parameters.values()
-    named = {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    # A parameter such as `task_` is the key `task`, for a class that has another use for the name.
+    variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
+    named = {p.name: p for p in parameters if p.kind not in variadic}
+    spec = {f"{name}_" if f"{name}_" in named else name: value for name, value in spec.items()}
     takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
     prefix = f"{key}." if key else ""
 
@@ -55,10 +58,10 @@ def checked_arguments(
         if name == "_target_":
             continue
         if name in context or (name not in named and not takes_any):
-            known = (prefix + other for other in named if other not in context)
+            known = (prefix + other.removesuffix("_") for other in named if other not in context)
             raise UserError(f"Unknown key {prefix}{name}. {suggest(prefix + name, known)}")
         annotation = named[name].annotation if name in named else Any
-        arguments[name] = checked_value(prefix + name, value, annotation)
+        arguments[name] = checked_value(prefix + name.removesuffix("_"), value, annotation)
     for name, parameter in named.items():
         if name not in arguments and parameter.default is parameter.empty:
             raise UserError(f"{prefix}{name} needs a value.")

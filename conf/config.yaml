@@ -21,9 +21,15 @@ recipe:
   mixup: false  # true: half of each batch is mixtures of the other half
   patience: null  # stop after this many epochs without gain
   stage2_epochs: 100  # for two-stage models; trainer.max_epochs is stage 1's
+  min_steps: 0  # an epoch repeats a small corpus until it has this many batches
+  schedule: constant  # linear: the rate rises for a tenth of training, then falls to zero
+  keep: best  # the epoch with the best validation score, or the last
   optimizer:
     _target_: torch.optim.Adam
     lr: 0.001
+
+thresholds:
+  precision: null  # the precision that each tag should reach on validation; null: the best F1
 
 loader:
   workers: null  # processes that read waveforms; null: none on a CPU, up to 8 for a GPU

@@ -31,6 +31,7 @@ class Scenario(NamedTuple):
     seeds: int
     systems: int = 2
     luck: float = 0.08  # spread between runs of the distance from positives to negatives
+    shared_luck: bool = False  # whether a seed's folds have half of it in common
     gain: float = 0.0  # added to that distance for the first system
 
 
@@ -59,8 +60,11 @@ def simulate(
         found: dict[str, dict[int, Predictions]] = {fold: {} for fold in rows}
         for number in range(scenario.seeds):
             scores = fixed + SOURCES[2] ** 0.5 * noise()
-            for fold, at in rows.items():
-                apart = distance + gain + scenario.luck * rng.standard_normal()
+            luck = rng.standard_normal(len(rows))
+            if scenario.shared_luck:
+                luck = (luck + rng.standard_normal()) / 2**0.5
+            for (fold, at), draw in zip(rows.items(), luck, strict=True):
+                apart = distance + gain + scenario.luck * draw
                 found[fold][number] = Predictions(
                     "eer",
                     [*classes],
@@ -97,6 +101,7 @@ def simulate(
 SCENARIOS = {
     "five folds, one seed": Scenario(DEVELOPMENT_FOLDS, 1),
     "five folds, three seeds": Scenario(DEVELOPMENT_FOLDS, 3),
+    "five folds, two seeds, folds share luck": Scenario(DEVELOPMENT_FOLDS, 2, shared_luck=True),
     "five folds, one seed, six systems": Scenario(DEVELOPMENT_FOLDS, 1, systems=6),
     "five folds, one seed, unstable training": Scenario(DEVELOPMENT_FOLDS, 1, luck=0.25),
     "evaluation set, one seed, stable training": Scenario(["eval"], 1, luck=0),
@@ -109,5 +114,5 @@ if __name__ == "__main__":
     corpus = ChimeHome(root=sys.argv[1] if sys.argv[1:] else None)
     console.print(f"{'':<42} covers a class  covers the mean  called different")
     for title, scenario in SCENARIOS.items():
-        shares = simulate(corpus.clips, corpus.task.classes, scenario, trials=1000)
+        shares = simulate(corpus.clips, corpus.task.classes, scenario, trials=1000, seed=1)
         console.print(f"{title:<42}" + "".join(f"{share:>16.1%}" for share in shares))

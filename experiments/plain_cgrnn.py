@@ -11,11 +11,12 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+import soundfile
+import soxr
 import torch
 from nnAudio.librosa_functions import get_mel
 from torch import Tensor, nn
 
-from audiotag import audio
 from audiotag.corpora.chime_home import ChimeHome
 from audiotag.data.clips import Clip
 from audiotag.metrics import task_metric
@@ -72,7 +73,8 @@ def plain_features(stereo: np.ndarray, streams: Sequence[str]) -> list[Tensor]:
 
 def features_in_memory(clips: Sequence[Clip], streams: Sequence[str]) -> list[Tensor]:
     """(clips, frames, bins) for each stream"""
-    waveforms = (audio.resample(*audio.read(clip.path), RATE) for clip in clips)
+    files = (soundfile.read(clip.path, dtype="float32", always_2d=True) for clip in clips)
+    waveforms = (soxr.resample(samples, rate, RATE).T for samples, rate in files)
     per_clip = [plain_features(waveform, streams) for waveform in waveforms]
     return [torch.stack(stream) for stream in zip(*per_clip, strict=True)]
 

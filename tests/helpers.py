@@ -9,13 +9,16 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import av
 import numpy as np
 import soundfile
 import torch
 
 from audiotag.config import compose
+from audiotag.features.automatic import follow_data
 from audiotag.inference.tagger import Tagger
 from audiotag.task import Task
+from audiotag.training.datamodule import AudioDataModule
 from audiotag.training.job import Job
 
 TINY_DATA = ["data=demo_home", "data.segments=12", "data.chunks_per_segment=4"]
@@ -31,6 +34,7 @@ TINY_TWO_STAGE = [
     *("model=cdnn_crnn", "model.width=0.0625", "model.patch_frames=32", "recipe.stage2_epochs=2"),
     *("features=logmel", "features.sr=8000", "features.hop_length=512", "features.n_bins=16"),
 ]
+TINY_CNN = ["+experiment=recommended", "model.channels=8", "features.n_mels=24", *QUICK]
 TAGS = Task(tuple("cmfvpbo"), "tags", 4.0)
 
 
@@ -40,6 +44,10 @@ def tiny_job(output, *overrides):
 
 def two_stage_job(output, *overrides):
     return Job(compose([*TINY_SCENES, *TINY_TWO_STAGE, *QUICK, f"output={output}", *overrides]))
+
+
+def data_of(job):
+    return AudioDataModule(job.data, job.tagger, job.settings.recipe, job.settings.loader, seed=0)
 
 
 def right_only_in_epoch_two(truth):
@@ -57,7 +65,9 @@ def weights_of(run):
 
 def make_tagger(*overrides, task=TAGS):
     torch.manual_seed(0)
-    return Tagger(task, compose(overrides)).eval()
+    config = compose(overrides)
+    layers = follow_data(config["features"], config["spatial"], lambda: 16_000)
+    return Tagger(task, config | layers).eval()
 
 
 def run_command(*arguments, cwd, module="audiotag.run", env=None):
@@ -107,6 +117,27 @@ def write_wav(path, waveform, rate=16_000, subtype="FLOAT"):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, waveform.T, rate, subtype=subtype)
     return path
+
+
+def write_compressed(path, waveform, rate, **container_options):
+    """A variable-rate MP3, or AAC."""
+    layout, is_mp3 = ("mono", "stereo")[len(waveform) - 1], path.suffix.lower() == ".mp3"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", container_options=container_options) as container:
+        codec, options = ("libmp3lame", {"flags": "+qscale"}) if is_mp3 else ("aac", {})
+        stream = container.add_stream(codec, rate, options, layout=layout)
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(waveform), "fltp", layout)
+        frame.sample_rate, frame.pts = rate, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def call(hertz, seconds, rate=8_000, seed=0, at=None):
+    """Mono noise with a tone in it: throughout, or for 0.3 s from `at`. No tone at 0 Hz."""
+    time = np.arange(round(seconds * rate)) / rate
+    sounding = True if at is None else (at <= time) & (time < at + 0.3)
+    tone = 0.2 * np.sin(2 * np.pi * hertz * time) * sounding
+    return (0.3 * noise(1, len(time), seed=seed) + tone).astype(np.float32)
 
 
 def read_rows(path):

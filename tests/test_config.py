@@ -12,7 +12,7 @@ from audiotag.training.job import Job
 OPTIONS = [
     f"{'+' * (path.parent.name == 'experiment')}{path.parent.name}={path.stem}"
     for path in sorted(CONF.glob("*/*.yaml"))
-    if path.stem != "manifest"  # needs a table
+    if path.stem not in ("manifest", "folder", "pretrained", "encoder")  # these need files
 ]
 
 

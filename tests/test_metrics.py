@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from sklearn import metrics as reference
 
-from audiotag.metrics import EqualErrorRate, all_metrics, best_f1_thresholds, task_metric
+from audiotag.metrics import EqualErrorRate, all_metrics, task_metric
 from audiotag.task import Task
 from tests.helpers import TAGS
 
@@ -53,14 +53,6 @@ def test_metrics_equal_scikit_learn(rows):
     for scaled in (scores, 5000 * scores - 100):
         found = {name: float(value) for name, value in all_metrics(ONE_TAG, scaled, truth).items()}
         assert found == pytest.approx(expected, abs=1e-6)
-
-
-@given(clips)
-def test_no_threshold_has_a_better_f1(rows):
-    scores, truth = as_tensors(rows)
-    (threshold,) = best_f1_thresholds(scores, truth)
-    best = max(reference.f1_score(truth, scores >= level) for level in scores.unique())
-    assert reference.f1_score(truth, scores >= threshold) == pytest.approx(best)
 
 
 def test_a_tag_that_is_always_or_never_there_is_undefined():

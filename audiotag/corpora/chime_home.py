@@ -58,6 +58,7 @@ class ChimeHome(NamedCorpus):
     task = Task(tuple(TAGS), "tags", clip_seconds=4.0)
     descriptions = TAGS
     folds = (*DEVELOPMENT_FOLDS, "eval")
+    sample_rate = 48_000
     folder_name = "chime_home"
     landmark = DEVELOPMENT_LIST
     demo = "demo_home"

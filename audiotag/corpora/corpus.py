@@ -14,6 +14,7 @@ from audiotag.data.clips import Clip
 from audiotag.data.splits import Split, hold_out_validation
 from audiotag.data.store import WaveformStore
 from audiotag.errors import UserError
+from audiotag.sound import Sound
 from audiotag.task import Task
 
 FINAL_SETS = ("eval", "leaderboard", "test")
@@ -31,6 +32,8 @@ class Corpus(ABC):
     has_official_folds: ClassVar[bool] = False
     # If so, a mono model's store holds only the channel mean, and a stereo model needs another.
     too_large_for_spare_channels: ClassVar[bool] = False
+    skip_bad = False
+    remedy_for_bad_files = "Restore them, then run the same command again."
 
     @property
     @abstractmethod
@@ -98,6 +101,11 @@ class Corpus(ABC):
     def clips(self) -> list[Clip]:
         return self.read()
 
+    @cached_property
+    def sample_rate(self) -> int:
+        """Of its files, for a front end with `sr: auto`."""
+        return Sound.open(self.clips[0].path).rate
+
     def store(self, sample_rate: int, channels: int) -> WaveformStore:
         mono = channels == 1 and self.too_large_for_spare_channels
         return WaveformStore(self.folder, sample_rate, mono)
@@ -118,4 +126,7 @@ class Corpus(ABC):
         if not train or (not test and fold != "all"):
             part = "test" if train else "training"
             raise UserError(f"fold={fold} has no {part} clips in {self.folder}. Choose another.")
+        return self.hold_out(train, test)
+
+    def hold_out(self, train: list[Clip], test: list[Clip]) -> Split:
         return hold_out_validation(train, test, self.valid_fraction, self.split_seed)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import numpy as np
 import soundfile
+import soxr
 from pydantic import Field, PositiveInt
 
-from audiotag import audio
 from audiotag.console import track
 from audiotag.corpora import chime_home
 from audiotag.corpora.generated import GENERATED_NOTE, generated_folder
@@ -67,8 +67,8 @@ def _write_chunk(folder: Path, chunk: str, rng: np.random.Generator) -> None:
         level = rng.uniform(0.6, 1.4) / sound.std()
         stereo[0] += level * (1 - direction) / 2 * np.roll(sound, round(6 * direction))
         stereo[1] += level * (1 + direction) / 2 * sound
-    waveform = audio.resample(0.04 * stereo, RATE, FILE_RATE).clip(-1, 1)
-    soundfile.write(folder / f"{chunk}{chime_home.STEREO_SUFFIX}", waveform.T, FILE_RATE)
+    waveform = soxr.resample(0.04 * stereo.T, RATE, FILE_RATE).clip(-1, 1)
+    soundfile.write(folder / f"{chunk}{chime_home.STEREO_SUFFIX}", waveform, FILE_RATE)
     (folder / f"{chunk}.csv").write_text(f"chunkname,{chunk}\nmajorityvote,{''.join(tags)}\n")
 
 

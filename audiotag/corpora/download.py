@@ -23,7 +23,7 @@ UNPACKED_RATIO = 1.35
 @dataclass(frozen=True)
 class Archive:
     url: str
-    size: int
+    size: int  # bytes, at most
     md5: str
 
     @property

@@ -28,14 +28,18 @@ class NamedCorpus(Corpus):
         if self.root is None:
             return self.download(self.archives) / self.folder_name
         root = Path(self.root).expanduser()
-        for folder in (root, root / self.folder_name):
-            if (folder / self.landmark).is_file():
+        for folder, landmark in self.candidates(root):
+            if (folder / landmark).is_file():
                 return folder
         problem = f"holds no {self.landmark}" if root.is_dir() else "is not a folder"
         raise UserError(
             f"data.root={self.root} {problem}. Point it at {self.folder_name} or the folder above, "
             f"leave it out to download the corpus, or try generated data with data={self.demo}."
         )
+
+    def candidates(self, root: Path) -> list[tuple[Path, str]]:
+        """Where the corpus may be, each with the file that would show it."""
+        return [(root, self.landmark), (root / self.folder_name, self.landmark)]
 
     def download(self, archives: Sequence[Archive]) -> Path:
         folder = cache_folder() / "downloads" / self.folder_name

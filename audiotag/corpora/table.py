@@ -2,20 +2,24 @@
 
 import csv
 import io
-import re
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 import charset_normalizer
+import python_calamine
 
 from audiotag.errors import UserError, suggest
+from audiotag.sound import SUFFIXES
 
 SEPARATORS = "\t,;| "  # tried in this order
-AUDIO_NAME = re.compile(r".\.(wav|wave|flac|ogg|oga|opus|mp3|aif|aiff|au|caf|m4a)$", re.IGNORECASE)
+WORKBOOKS = (".xlsx", ".xlsm", ".ods")
 MAX_BYTES = 500_000_000  # a million rows take about a tenth of this
 
 Fits = Callable[[str], object]  # true for the name of a column that could serve
+Reading = tuple[list[str], dict[int, list[str]]]  # a header, and rows by line number
 
 
 @dataclass(frozen=True)
@@ -41,34 +45,43 @@ class Table:
             )
         return found[0] if found else None
 
+    def named(self, key: str, name: str) -> str:
+        column = self.find(key, name, bool)
+        assert column is not None
+        return column
+
     def cells(self, column: str) -> list[str]:
         index = self.header.index(column)
         return [row[index] for row in self.rows.values()]
 
-    def filled_cells(self, column: str) -> list[str]:
+    def filled_cells(self, column: str, advice: str = "") -> list[str]:
         cells = self.cells(column)
         if not all(cells):
             line = list(self.rows)[cells.index("")]
-            raise UserError(
-                f"{self.path}, line {line}: {column} is empty. Fill it or drop the row."
-            )
+            advice = advice or "Fill it or drop the row."
+            raise UserError(f"{self.path}, line {line}: {column} is empty. {advice}")
         return cells
+
+
+def is_audio_name(cell: str) -> bool:
+    return cell.lower().endswith(SUFFIXES) and cell.lower() not in SUFFIXES
 
 
 def read_table(path: Path) -> Table:
     """The header is the last line above the first audio file, so titles and blanks are passed."""
     if not path.is_file():
         raise UserError(f"data.path={path} is not a file.")
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a table of files.")
-    encodings = ["utf_8", "utf_16"]
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=encodings, threshold=9
-    ).best()
-    if text is None:
-        raise UserError(f"{path} is not Unicode text. Save it as CSV UTF-8.")
-
-    reading = next(filter(None, (_rows(str(text), separator) for separator in SEPARATORS)), None)
+    _require_small(path, path.stat().st_size)
+    if path.suffix.lower() in WORKBOOKS:
+        readings = {name: _below_header(rows) for name, rows in _sheets(path)}
+        if len(sheets := [name for name in readings if readings[name]]) > 1:
+            raise UserError(
+                f"{path} lists recordings on several sheets: {', '.join(sheets)}. Keep one."
+            )
+        reading = readings[sheets[0]] if sheets else None
+    else:
+        text = _text(path)
+        reading = next(filter(None, (_parted_by(mark, text) for mark in SEPARATORS)), None)
     if reading is None:
         raise UserError(
             f"{path} needs a header, then a row for each recording with its file name, such as "
@@ -85,17 +98,55 @@ def read_table(path: Path) -> Table:
     return Table(path, header, {n: (row + padding)[: len(header)] for n, row in rows.items()})
 
 
-def _rows(text: str, separator: str) -> tuple[list[str], dict[int, list[str]]] | None:
-    """The header and the rows below it, if this separator sets file names apart."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def _require_small(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a table of files.")
+
+
+def _text(path: Path) -> str:
+    encodings = ["utf_8", "utf_16"]
+    text = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=encodings, threshold=9
+    ).best()
+    if text is None:
+        raise UserError(f"{path} is not Unicode text. Save it as CSV UTF-8, or as xlsx.")
+    return str(text)
+
+
+def _sheets(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
+    def text(value: object) -> str:
+        value = value.total_seconds() if isinstance(value, timedelta) else value
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
     try:
-        rows = {line: [cell.strip() for cell in row] for line, row in enumerate(reader, 1)}
+        with zipfile.ZipFile(path) as archive:
+            _require_small(path, sum(member.file_size for member in archive.infolist()))
+        workbook = python_calamine.load_workbook(path)
+        for name in workbook.sheet_names:
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
+            yield name, (list(map(text, row)) for row in rows)
+    except (zipfile.BadZipFile, python_calamine.CalamineError) as error:
+        raise UserError(f"{path} cannot be read as a workbook ({error}).") from None
+
+
+def _parted_by(separator: str, text: str) -> Reading | None:
+    lines = io.StringIO(text, newline="")
+    try:
+        return _below_header(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return None
+
+
+def _below_header(lines: Iterable[list[str]]) -> Reading | None:
+    """The header and the rows below it, if file names stand in cells of their own."""
+    rows = {line: [cell.strip() for cell in row] for line, row in enumerate(lines, 1)}
     header: list[str] = []
     for line, row in rows.items():
-        if any(map(AUDIO_NAME.search, row)):
-            below = {number: row for number, row in rows.items() if number >= line and any(row)}
+        if any(map(is_audio_name, row)):
+            # Tables that were pasted together repeat their header.
+            below = {n: row for n, row in rows.items() if n >= line and any(row) and row != header}
             return (header, below) if sum(map(bool, header)) > 1 else None
         header = row if any(row) else header
     return None

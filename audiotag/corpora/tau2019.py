@@ -33,6 +33,7 @@ class Tau2019(NamedCorpus):
     name = "TAU Urban Acoustic Scenes 2019"
     task = Task(SCENES, "scenes", clip_seconds=10.0)
     folds = ("1", *UNLABELLED_SETS)
+    sample_rate = 48_000
     folder_name = folder_name("development")
     landmark = TRAINING_LIST
     demo = "demo_scenes"

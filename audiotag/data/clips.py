@@ -12,3 +12,9 @@ class Clip:
     group: str  # clips of one group are too alike to lie on both sides of a split
     fold: str | None = None  # the fold that tests it
     subset: str = ""  # a part of the test clips that is also scored by itself
+    start: float | None = None  # seconds, for a part of a file
+    end: float | None = None
+
+    @property
+    def times(self) -> tuple[float | None, ...]:
+        return () if self.start is None else (self.start, self.end)

@@ -54,9 +54,30 @@ def draw_folds(labels: Sequence[tuple[str, ...]], groups: Sequence[str], seed: i
     return [folds[group] for group in groups]
 
 
-def hold_out_validation(clips: list[Clip], test: list[Clip], fraction: float, seed: int) -> Split:
-    """Move whole groups into validation: near `fraction` of each class, and never all of one."""
-    groups, shares = _shares([clip.labels or () for clip in clips], [clip.group for clip in clips])
+def joined_groups(links: Sequence[tuple[str, str]]) -> list[str]:
+    """For each (group, file), the group after those that share a file have been joined."""
+    leaders: dict[str, str] = {}
+    first_of_file: dict[str, str] = {}
+
+    def leader(group: str) -> str:
+        while leaders.setdefault(group, group) != group:
+            group = leaders[group]
+        return group
+
+    for group, file in links:
+        leaders[leader(group)] = leader(first_of_file.setdefault(file, group))
+    return [leader(group) for group, _ in links]
+
+
+def hold_out_validation(
+    clips: list[Clip], test: list[Clip], fraction: float, seed: int, untagged: tuple[str, ...] = ()
+) -> Split:
+    """Move whole groups into validation: near `fraction` of each class, and never all of one.
+
+    A clip without labels counts as having those in `untagged`.
+    """
+    labels = [clip.labels or untagged for clip in clips]
+    groups, shares = _shares(labels, [clip.group for clip in clips])
     # A group that also has test clips would let them steer the choice of epoch.
     tested = {clip.group for clip in test}
     candidates = [index for index, group in enumerate(groups) if group not in tested]
@@ -66,7 +87,8 @@ def hold_out_validation(clips: list[Clip], test: list[Clip], fraction: float, se
     if not chosen:
         raise UserError(
             f"The {len(clips)} training clips lie in {len(groups)} group(s), and none can be held "
-            "out for validation without taking a whole class away. Add clips from other groups."
+            "out for validation without taking a whole class away. "
+            "Add clips from other groups, or say data.group=none if these are independent."
         )
     held_out = {groups[index] for index in chosen}
     return Split(

@@ -7,9 +7,11 @@ whole. So readers need no lock, and an interrupted writer loses only its latest 
 import hashlib
 import json
 import os
+import shutil
+import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -18,11 +20,13 @@ import numpy as np
 
 from audiotag import audio
 from audiotag.console import console, track
-from audiotag.errors import UserError, listing
+from audiotag.errors import UserError
 from audiotag.files import cache_folder, write_text
 from audiotag.locks import locked, require_lock
+from audiotag.sound import FFMPEG_SUFFIXES, AudioDigest, Sound, resampled
 
 SAVE_EVERY_SECONDS = 30
+SPOOL_BYTES = 32 << 20  # a longer file waits for its turn on disk
 
 
 class Entry(NamedTuple):
@@ -47,24 +51,20 @@ class WaveformStore:
         self._samples_path = self.folder / "samples.f32"
         self._index_path = self.folder / "index.json"
 
-    def add(self, paths: Sequence[Path]) -> list[Entry]:
-        """An entry for each file, decoding those that are new or have changed."""
-        index = self._read_index()
+    def add(self, paths: Sequence[Path]) -> tuple[dict[Path, Entry], dict[Path, str]]:
+        """Decodes files that are new or have changed. Gives each its entry, or else its fault."""
+        index, faults = self._read_index(), {}
         if _outdated(paths, index):
             with locked(self.folder):
                 index = self._read_index()  # another process may have done the work meanwhile
                 if outdated := _outdated(paths, index):
-                    self._decode(outdated, index)
-        return [index[str(path)] for path in paths]
+                    faults = self._decode(outdated, index)
+        return {path: index[str(path)] for path in paths if path not in faults}, faults
 
     def waveform(self, entry: Entry) -> np.ndarray:
         """(channels, samples), mapped for as long as it is in use and no longer."""
         shape = (entry.samples, entry.channels)
         return np.asarray(np.memmap(self._samples_path, np.float32, "r", entry.offset, shape)).T
-
-    def _convert(self, source: np.ndarray, rate: int) -> np.ndarray:
-        waveform = audio.resample(source, rate, self.sample_rate)
-        return audio.excerpt(waveform, 0, waveform.shape[1], 1) if self.mono else waveform
 
     def _read_index(self) -> dict[str, Entry]:
         try:
@@ -75,24 +75,19 @@ class WaveformStore:
         entries = {path: Entry(*row) for path, row in rows.items()}
         return {path: entry for path, entry in entries.items() if entry.end <= size}
 
-    def _decode(self, paths: list[Path], index: dict[str, Entry]) -> None:
+    def _decode(self, paths: list[Path], index: dict[str, Entry]) -> dict[Path, str]:
         console.print(f"Decoding {len(paths)} file(s) into {self.folder}")
         # Entries of lost samples must go before new samples take their place.
         write_text(self._index_path, json.dumps(index))
         with self._samples_path.open("ab") as file:
-            writer = _Writer(file, index, self._index_path, self._convert)
+            writer = _Writer(file, index, self._index_path, self.sample_rate, self.mono)
             pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
             try:
                 outcomes = track(pool.map(writer.add, paths), "Decoding", len(paths))
-                problems = [problem for problem in outcomes if problem]
+                return {path: fault for path, fault in zip(paths, outcomes, strict=True) if fault}
             finally:
                 pool.shutdown(cancel_futures=True)
                 writer.save()
-        if problems:
-            raise UserError(
-                f"{len(problems)} audio file(s) cannot be used:{listing(problems)}\n"
-                "Restore them, then run the same command again."
-            )
 
 
 class _Writer:
@@ -103,40 +98,42 @@ class _Writer:
         file: BinaryIO,
         index: dict[str, Entry],
         index_path: Path,
-        convert: Callable[[np.ndarray, int], np.ndarray],
+        sample_rate: int,
+        mono: bool,
     ) -> None:
-        self.file, self.index, self.index_path, self.convert = file, index, index_path, convert
+        self.file, self.index, self.index_path = file, index, index_path
+        self.sample_rate, self.mono = sample_rate, mono
         self.by_digest = {entry.digest: entry for entry in index.values()}
         self.lock = threading.Lock()
         self.saved_at = time.monotonic()
 
     def add(self, path: Path) -> str | None:
         """Returns what is wrong with the file, if anything."""
-        stamp = _stamp(path)
-        try:
-            source, rate = audio.read(path)
-        except UserError as error:
-            return str(error)
-        hasher = hashlib.sha256(f"{rate} {source.shape}".encode())
-        hasher.update(np.ascontiguousarray(source.T).data)
-        digest = hasher.hexdigest()[:32]
-        channels_differ = not np.array_equal(source[0], source[-1])
-        waveform = self.convert(source, rate)
-        channels, samples = waveform.shape
-        with self.lock:
-            # A file that was only touched or copied takes no more room.
-            if digest not in self.by_digest:
-                require_lock(self.index_path.parent)
-                self.file.write(np.ascontiguousarray(waveform.T).data)
-                self.file.flush()
-                # Asked afterwards, since a writer that has lost its lock may have appended too.
-                offset = self.file.tell() - waveform.nbytes
-                self.by_digest[digest] = Entry(
-                    stamp, digest, offset, channels, samples, channels_differ
-                )
-            self.index[str(path)] = self.by_digest[digest]._replace(stamp=stamp)
-            if time.monotonic() - self.saved_at > SAVE_EVERY_SECONDS:
-                self.save()
+        stamp, folder = _stamp(path), self.index_path.parent
+        with tempfile.SpooledTemporaryFile(SPOOL_BYTES, dir=str(folder)) as spool:
+            try:
+                sound = Sound.open(path)
+                digest = AudioDigest(sound)
+                blocks = map(audio.to_mono, digest) if self.mono else iter(digest)
+                for block in resampled(blocks, sound.rate, self.sample_rate):
+                    spool.write(np.ascontiguousarray(block.T).tobytes())
+            except UserError as error:
+                return str(error)
+            size, channels = spool.tell(), 1 if self.mono else sound.channels
+            spool.seek(0)
+            with self.lock:
+                # A file that was only touched or copied takes no more room.
+                if digest.value not in self.by_digest:
+                    require_lock(folder)
+                    shutil.copyfileobj(spool, self.file, SPOOL_BYTES)
+                    self.file.flush()
+                    # Asked afterwards, since a writer that has lost its lock may have appended.
+                    place = (self.file.tell() - size, channels, size // 4 // channels)
+                    entry = Entry(stamp, digest.value, *place, digest.channels_differ)
+                    self.by_digest[digest.value] = entry
+                self.index[str(path)] = self.by_digest[digest.value]._replace(stamp=stamp)
+                if time.monotonic() - self.saved_at > SAVE_EVERY_SECONDS:
+                    self.save()
         return None
 
     def save(self) -> None:
@@ -151,7 +148,8 @@ def _stamp(path: Path) -> str:
     except OSError:
         return "unreadable"
     # Copying tools can keep the modification time, but not the change time.
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    decoder = " ffmpeg" * (path.suffix.lower() in FFMPEG_SUFFIXES)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}{decoder}"
 
 
 def _outdated(paths: Sequence[Path], index: dict[str, Entry]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""The three basic features of Xu et al.
+"""The three basic features of Xu et al., and the log-mel of the recommended recipe.
 
 Like nnAudio's layers, each maps (batch, samples) to (batch, bins, frames).
 """
@@ -9,6 +9,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from audiotag.features.framing import STFT, Window, frames, magnitudes
+
+LOG_FLOOR = 1e-4  # about what the rounding noise of 16-bit audio gives
 
 
 class RawFrames(nn.Module):
@@ -56,3 +58,20 @@ class MelBands(Spectrum):
 
     def forward(self, waveforms: Tensor) -> Tensor:
         return (super().forward(waveforms).mT @ self.filterbank.T).mT
+
+
+class LogMel(nn.Module):
+    """The logarithm of mel bands of the magnitudes, for centred Hann frames."""
+
+    filterbank: Tensor  # (bands, bins)
+
+    def __init__(
+        self, sr: PositiveInt, n_fft: PositiveInt, hop_length: PositiveInt, n_mels: PositiveInt
+    ) -> None:
+        super().__init__()
+        self.stft = STFT(n_fft, hop_length, "hann", center=True)
+        bank = torch.tensor(get_mel(sr, n_fft, n_mels, norm=None), dtype=torch.float32)
+        self.register_buffer("filterbank", bank / bank.sum(1, keepdim=True).clamp(min=1e-9))
+
+    def forward(self, waveforms: Tensor) -> Tensor:
+        return (magnitudes(self.stft(waveforms)) @ self.filterbank.T + LOG_FLOOR).log().mT

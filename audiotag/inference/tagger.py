@@ -1,9 +1,11 @@
 """The one path from waveforms to scores, shared by validation, testing and prediction."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +15,17 @@ from torch import Tensor, nn
 from audiotag import audio
 from audiotag.errors import UserError
 from audiotag.features.front_end import FrontEnd
-from audiotag.models.network import Network, TwoStageNetwork
+from audiotag.inference.batching import map_in_batches
+from audiotag.inference.reading import Reading, Source
+from audiotag.inference.timeline import Timeline
+from audiotag.models.network import Network
 from audiotag.parts import Spec, build, checked_value
+from audiotag.sound import find_audio
 from audiotag.task import Task
 
 # Frames of all patches scored at once: enough to keep a device busy, few enough for its cache.
 CPU_BATCH_FRAMES, GPU_BATCH_FRAMES = 8_000, 32_000
+MAX_BATCH_SAMPLES = 1_000_000  # for each 8,000 frames
 
 
 class Tagger(nn.Module):
@@ -65,66 +72,104 @@ class Tagger(nn.Module):
             logits = self.network.slide(features, hop or self.network.patching.score_hop)
             return self.task.pool_patches(logits)
 
-    def predict(
-        self, source: str | os.PathLike[str] | np.ndarray | Tensor, sample_rate: int | None = None
-    ) -> dict[str, float]:
-        """Each class's score for a file or an array of any length.
+    def predict(self, source: Source, sample_rate: int | None = None) -> dict[str, Any]:
+        """Each class's score for a file or an array of any length; for a folder, that by file.
 
         An array is taken to be at the model's rate unless `sample_rate` says otherwise.
+        In a folder, a file that cannot be read is left out with a warning.
         """
-        if isinstance(source, str | os.PathLike):
-            name = os.fspath(source)
-            waveform, rate = audio.read(Path(source).expanduser())
-        else:
-            name = "the array"
-            array = source.numpy(force=True) if isinstance(source, Tensor) else np.asarray(source)
-            waveform = audio.from_array(array)
-            rate = checked_value("sample_rate", sample_rate, PositiveInt | None) or self.sample_rate
-        if self.front_end.channels == 2:
-            audio.require_stereo(len(waveform), name)
-        scores = self.score([audio.resample(waveform, rate, self.sample_rate)])
-        return dict(zip(self.classes, scores[0].tolist(), strict=True))
+        if not isinstance(source, str | os.PathLike) or not Path(source).expanduser().is_dir():
+            return self.timeline(source, sample_rate).overall
+        scores = {}
+        for result in self.timelines(find_audio(Path(source).expanduser())):
+            if isinstance(result, UserError):
+                warnings.warn(str(result), stacklevel=2)
+            else:
+                scores[result.file] = result.overall
+        return scores
+
+    def timeline(
+        self, source: Source, sample_rate: int | None = None, embed: bool = False
+    ) -> Timeline:
+        """The scores of each clip of a file or an array and, with `embed`, its embedding."""
+        (result,) = self.timelines([source], sample_rate, embed)
+        if isinstance(result, UserError):
+            raise result
+        return result
+
+    def timelines(
+        self, sources: Iterable[Source], sample_rate: int | None = None, embed: bool = False
+    ) -> Iterator[Timeline | UserError]:
+        """For each source in turn, its timeline or its fault. Short ones share batches."""
+        rate = checked_value("sample_rate", sample_rate, PositiveInt | None) or self.sample_rate
+        readings: deque[Reading] = deque()  # begun, but not yet scored to their end
+
+        def begin(source: Source) -> Reading:
+            readings.append(Reading(source, rate, self.front_end))
+            return readings[-1]
+
+        apply = self._with_embeddings if embed else self
+        for values in self._in_batches(apply, map(begin, sources), self.network.patching.score_hop):
+            reading = readings.popleft()
+            if reading.fault:
+                yield reading.fault
+            elif not values.isfinite().all():
+                yield UserError(f"{reading.name}: is too far beyond full scale to be scored")
+            else:
+                (starts, ends), task = reading.times(), self.task
+                scores, rest = np.split(values.numpy().copy(), [len(task.classes)], axis=1)
+                yield Timeline(reading.name, task, self.thresholds, starts, ends, scores, rest)
 
     def score(self, recordings: Iterable[np.ndarray], hop: int | None = None) -> Tensor:
         """Waveforms of any length at the model's rate -> (recordings, classes), on the CPU"""
-        by_recording = self._map_clips(self, recordings, hop or self.network.patching.score_hop)
-        pooled = [self.task.pool_clips(scores) for scores in by_recording]
+        pooled = list(map(self.task.pool_clips, self.score_clips(recordings, hop)))
         return torch.stack(pooled) if pooled else torch.empty(0, len(self.classes))
 
-    def embed(self, recordings: Iterable[np.ndarray], hop: int) -> Sequence[Tensor]:
-        """What a two-stage network's heads get: (clips, patches, values) for each recording"""
-        network = self.network
-        assert isinstance(network, TwoStageNetwork)
+    def score_clips(
+        self, recordings: Iterable[np.ndarray], hop: int | None = None
+    ) -> Iterator[Tensor]:
+        """(clips, classes) for each recording"""
+        return self.map_clips(self, recordings, hop or self.network.patching.score_hop)
 
-        def embed_clips(clips: Tensor, hop: int) -> Tensor:
-            return network.patching.each(network.embed, self.front_end(clips), hop)
-
-        return self._map_clips(embed_clips, recordings, hop)
-
-    @torch.no_grad()
-    def _map_clips(
+    def map_clips(
         self, apply: Callable[[Tensor, int], Tensor], recordings: Iterable[np.ndarray], hop: int
-    ) -> Sequence[Tensor]:
-        """Apply to batches of clips, and return each recording's results on the CPU."""
-        patching = self.network.patching
-        patches = len(patching.starts(self.front_end.clip_frames, hop))
+    ) -> Iterator[Tensor]:
+        """For each recording, what `apply` makes of its clips and `hop`, without gradients."""
+        shape = self.front_end.clip_samples, self.front_end.channels
+        return self._in_batches(apply, (audio.cut_clips([one], *shape) for one in recordings), hop)
+
+    def _with_embeddings(self, clips: Tensor, hop: int) -> Tensor:
+        """Scores, then the mean over patches of what the network's last linear layer gets."""
+        inputs: list[Tensor] = []
+        layers = [layer for layer in self.network.modules() if isinstance(layer, nn.Linear)]
+        hooks = [
+            layer.register_forward_pre_hook(lambda _, got: inputs.extend(got)) for layer in layers
+        ]
+        try:
+            scores = self(clips, hop)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        if not inputs:
+            raise UserError("This network has no linear layer to take embeddings from.")
+        return torch.cat(
+            [scores, inputs[-1].reshape(len(clips), -1, inputs[-1].shape[-1]).mean(1)], 1
+        )
+
+    def _in_batches(
+        self,
+        apply: Callable[[Tensor, int], Tensor],
+        recordings: Iterable[Iterable[np.ndarray]],
+        hop: int,
+    ) -> Iterator[Tensor]:
+        patching, front_end = self.network.patching, self.front_end
+        frames = len(patching.starts(front_end.clip_frames, hop)) * patching.frames
+        frames = max(frames, front_end.clip_samples * CPU_BATCH_FRAMES // MAX_BATCH_SAMPLES)
         budget = CPU_BATCH_FRAMES if self.device.type == "cpu" else GPU_BATCH_FRAMES
-        batch_size = max(1, budget // (patches * patching.frames))
 
-        clip_counts: list[int] = []
-        clips = self._clips(recordings, clip_counts)
-        results = []
-        # cuDNN would otherwise round to TF32, and a model would score differently on a GPU.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            while batch := list(islice(clips, batch_size)):
-                results.append(apply(torch.from_numpy(np.stack(batch)).to(self.device), hop))
-        return torch.cat(results).cpu().split(clip_counts) if results else ()
+        def apply_to(batch: list[np.ndarray]) -> Tensor:
+            # cuDNN would otherwise round to TF32, and a model would score differently on a GPU.
+            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                return apply(torch.from_numpy(np.stack(batch)).to(self.device), hop)
 
-    def _clips(self, recordings: Iterable[np.ndarray], counts: list[int]) -> Iterator[np.ndarray]:
-        """Cuts recordings into clips, noting in `counts` how many each gives."""
-        samples, channels = self.front_end.clip_samples, self.front_end.channels
-        for waveform in recordings:
-            starts = audio.clip_starts(waveform.shape[1], samples)
-            counts.append(len(starts))
-            for start in starts:
-                yield audio.excerpt(waveform, start, samples, channels)
+        return map_in_batches(apply_to, recordings, max(1, budget // frames))

@@ -80,7 +80,7 @@ def _same_clips(first: System, second: System, fold: str, part: str) -> bool:
     one, other = (next(iter(system.folds[fold].values())).splits for system in (first, second))
     # The first release did not record the audio's digest.
     columns = [
-        c for c in ("file", "labels", "group", "audio_digest") if c in one[0] and c in other[0]
+        c for c in ("clip", "labels", "group", "audio_digest") if c in one[0] and c in other[0]
     ]
 
     def clips(rows: list[dict[str, str]]) -> set[tuple[str, ...]]:

@@ -64,19 +64,24 @@ class Sample:
         return Sample(*({fold: part[fold] for fold in folds} for part in vars(self).values()))
 
     def seed_variance(self) -> Variance | None:
-        """Of the mean over seeds. One seed's folds count once, as they share initial weights."""
+        """Of the mean over seeds: with each run as its own draw or, if that is more, each seed.
+
+        A seed's folds start from the same weights, and so may share their luck.
+        """
         repeated = [by_seed for by_seed in self.seeds.values() if len(by_seed) > 1]
         if len(repeated) < len(self.seeds):
             return None
         offsets: dict[int, list[np.ndarray]] = {}
+        of_folds = []
         for by_seed in repeated:
-            centre = np.mean(list(by_seed.values()), axis=0)
-            for seed, values in by_seed.items():
-                offsets.setdefault(seed, []).append(values - centre)
-        means = _with_mean(np.stack([_mean(np.stack(rows)) for rows in offsets.values()]))
-        count = min(map(len, repeated))
-        value = np.nan_to_num(means.var(0, ddof=1)) / count
-        return Variance(value, np.full_like(value, count - 1))
+            values = _with_mean(np.stack(list(by_seed.values())))
+            of_folds.append(values.var(0, ddof=1) / len(values))
+            for seed, offset in zip(by_seed, values - values.mean(0), strict=True):
+                offsets.setdefault(seed, []).append(offset)
+        means = np.stack([_mean(np.stack(rows)) for rows in offsets.values()])
+        shared = means.var(0, ddof=1) / min(map(len, repeated))
+        value = np.nan_to_num(np.fmax(shared, _mean(np.stack(of_folds)) / len(repeated)))
+        return Variance(value, np.full_like(value, sum(len(runs) - 1 for runs in repeated)))
 
 
 def intervals(sample: Sample) -> list[Interval]:

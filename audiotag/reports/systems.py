@@ -110,9 +110,9 @@ def _data_versions(runs: list[Run]) -> list[list[Run]]:
     for same in grouped(oldest_first, lambda run: run.metrics["data_fingerprint"]):
         rows = same[0].splits
         clips = {
-            row["file"]: (row["labels"], row["group"], row.get("audio_digest")) for row in rows
+            row["clip"]: (row["labels"], row["group"], row.get("audio_digest")) for row in rows
         }
-        tested = {row["file"] for row in rows if row["part"] == "test"}
+        tested = {row["clip"] for row in rows if row["part"] == "test"}
         for members, known, tested_before in versions:
             if (
                 same[0].fold not in {run.fold for run in members}

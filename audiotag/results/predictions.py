@@ -38,15 +38,16 @@ class Predictions:
         clips = [row for row in splits if row["part"] == part]
         if [row[0] for row in rows] != [clip["file"] for clip in clips]:
             raise ValueError(f"{FILES[part]} and splits.csv list different clips")
-        classes = header[1:]
+        first = 3 if any(clip.get("start") for clip in clips) else 1
+        classes = header[first:]
         columns = {name: column for column, name in enumerate(classes)}
         truth = np.zeros((len(clips), len(classes)), bool)
         for row, clip in enumerate(clips):
-            labels = clip["labels"].split(";") if metric == "eer" else [clip["labels"]]
+            labels = [clip["labels"]] if clip["labels"] in columns else clip["labels"].split(";")
             for label in filter(None, labels):
                 truth[row, columns[label]] = True
-        scores = np.array([row[1:] for row in rows], float)
-        files, groups = ([clip[key] for clip in clips] for key in ("file", "group"))
+        scores = np.array([row[first:] for row in rows], float)
+        files, groups = ([clip[key] for clip in clips] for key in ("clip", "group"))
         return cls(metric, classes, files, groups, truth, scores)
 
     @classmethod

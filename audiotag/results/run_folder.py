@@ -48,17 +48,23 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         return yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader)
 
-    def write_splits(self, clips: Iterable[tuple[str, Clip, str]]) -> None:
-        rows = (
-            [clip.file, part, clip.group, ";".join(clip.labels or ()), clip.subset, digest]
-            for part, clip, digest in clips
+    def write_splits(self, rows: Sequence[tuple[str, Clip, str]]) -> None:
+        """Each row is a part, a clip and the digest of its audio."""
+        write_clips(
+            self.path / "splits.csv",
+            [clip for _, clip, _ in rows],
+            ["part", "group", "labels", "subset", "audio_digest"],
+            ([part, c.group, ";".join(c.labels or ()), c.subset, audio] for part, c, audio in rows),
         )
-        header = ["file", "part", "group", "labels", "subset", "audio_digest"]
-        write_table(self.path / "splits.csv", header, rows)
 
     def read_splits(self) -> list[dict[str, str]]:
-        header, *rows = read_table(self.path / "splits.csv")
-        return [dict(zip(header, row, strict=True)) for row in rows]
+        """With `clip`, a name that also tells the parts of one file apart."""
+        header, *lines = read_table(self.path / "splits.csv")
+        rows = [dict(zip(header, line, strict=True)) for line in lines]
+        for row in rows:
+            times = f" at {row['start']}-{row['end']} s" if row.get("start") else ""
+            row["clip"] = row["file"] + times
+        return rows
 
     def write_history(self, epochs: Sequence[Mapping[str, Any]]) -> None:
         write_table(self.path / "history.csv", list(epochs[0]), (list(e.values()) for e in epochs))
@@ -75,8 +81,7 @@ class RunFolder:
     def write_predictions(
         self, name: str, clips: Sequence[Clip], classes: Sequence[str], scores: "Tensor"
     ) -> None:
-        rows = ([clip.file, *row] for clip, row in zip(clips, scores.tolist(), strict=True))
-        write_table(self.path / name, ["file", *classes], rows)
+        write_clips(self.path / name, clips, classes, scores.tolist())
 
     def write_confusion(self, classes: Sequence[str], counts: "Tensor") -> None:
         rows = ([name, *row] for name, row in zip(classes, counts.tolist(), strict=True))
@@ -101,6 +106,17 @@ class RunFolder:
         if metrics["format_version"] > FORMAT_VERSION:
             raise UserError(f"{self.path} was saved by a newer audiotag. Upgrade to open it.")
         return metrics
+
+
+def write_clips(
+    path: Path, clips: Sequence[Clip], header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    """A table that starts with each clip's file and, if any has them, its times."""
+    first = ["file", "start", "end"] if any(clip.times for clip in clips) else ["file"]
+    lines = (
+        [*(getattr(c, key) for key in first), *row] for c, row in zip(clips, rows, strict=True)
+    )
+    write_table(path, [*first, *header], lines)
 
 
 def find_runs(folder: Path) -> Iterator[RunFolder]:

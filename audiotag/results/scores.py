@@ -8,6 +8,7 @@ from torch import Tensor
 
 from audiotag.data.clips import Clip
 from audiotag.metrics import all_metrics
+from audiotag.results.thresholds import measure_detection
 from audiotag.task import Task
 
 
@@ -38,3 +39,18 @@ def _measure(task: Task, clips: Sequence[Clip], scores: Tensor) -> dict[str, Any
     }
     positives = dict(zip(task.classes, targets.sum(0).long().tolist(), strict=True))
     return {**results.pop(task.metric), **results, "clips": len(clips), "positives": positives}
+
+
+def detection(
+    task: Task,
+    thresholds: dict[str, float],
+    clips: Sequence[Clip],
+    clip_scores: Sequence[Tensor],
+    seconds: Sequence[float],
+) -> dict[str, Any]:
+    """What the thresholds make of labelled recordings. Scenes use none."""
+    if task.kind == "scenes" or not clips or clips[0].labels is None:
+        return {}
+    truth = task.targets(clip.labels or () for clip in clips).numpy()
+    found = measure_detection(thresholds, [s.numpy() for s in clip_scores], truth, seconds)
+    return {"detection": {"threshold": thresholds, **found}}

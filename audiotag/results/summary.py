@@ -27,19 +27,38 @@ def print_summary(run: RunFolder) -> None:
         else "no test score, so this shows the validation clips"
     )
     console.print(f"\n{heading}: {clips}")
-    print_whole(_score_table(metrics, stages))
-    if 0 < len(counts := run.read_confusion()) <= MAX_CONFUSION_CLASSES:
-        console.print("Confusion: a row is the true class, a column the chosen one")
-        print_whole(_confusion_table(list(shown["per_class"]), counts))
+    print_scores(metrics, stages, run.read_confusion())
+    files = sorted(path.name for path in run.path.iterdir() if not path.name.startswith("."))
+    console.print(f"\nResults are in {run.path}")
+    console.print(Padding.indent(Text(", ".join(files)), 2), soft_wrap=False)
 
-    notes = list(metrics["notes"])
+
+def print_scores(
+    metrics: dict[str, Any], stages: list[dict[str, Any]], confusion: list[list[int]]
+) -> None:
+    shown, notes = stages[-1], list(metrics["notes"])
+    print_whole(_score_table(metrics, stages))
+    if 0 < len(confusion) <= MAX_CONFUSION_CLASSES:
+        console.print("Confusion: a row is the true class, a column the chosen one")
+        print_whole(_confusion_table(list(shown["per_class"]), confusion))
+    if "detection" in shown:
+        console.print("On these clips, at thresholds that were chosen on validation:")
+        print_whole(_detection_table(shown["detection"]))
     if None in shown["per_class"].values():
         notes.append("An undefined class is one these clips cannot judge; the mean leaves it out.")
     for note in notes:
         console.print(f"Note: {note}")
-    files = sorted(path.name for path in run.path.iterdir() if not path.name.startswith("."))
-    console.print(f"\nResults are in {run.path}")
-    console.print(Padding.indent(Text(", ".join(files)), 2), soft_wrap=False)
+
+
+def _detection_table(detection: dict[str, dict[str, Any]]) -> Table:
+    table = Table("class", box=box.SIMPLE, padding=(0, 1, 0, 0))
+    for title in ("threshold", "precision", "recall", "false alarms\nan hour", "counted in\nhours"):
+        table.add_column(title, justify="right")
+    for name, alarms in detection["false_alarms_per_hour"].items():
+        cells = [_number(detection[key][name]) for key in ("threshold", "precision", "recall")]
+        rate = "undefined" if alarms is None else f"{alarms:.1f}"
+        table.add_row(name, *cells, rate, f"{detection['hours_without'][name]:.2f}")
+    return table
 
 
 def _score_table(metrics: dict[str, Any], stages: list[dict[str, Any]]) -> Table:
@@ -47,14 +66,16 @@ def _score_table(metrics: dict[str, Any], stages: list[dict[str, Any]]) -> Table
     columns = {METRIC_TITLES[metrics["metric"]]: _column(shown)}
     columns |= {f"stage {number}": _column(stage) for number, stage in enumerate(earlier, 1)}
     columns |= {name: _column(subset) for name, subset in shown["subsets"].items()}
-    columns |= {name.replace(" ", "\n", 1): row for name, row in metrics["published"].items()}
+    columns |= {
+        name.replace(" ", "\n", 1): row for name, row in metrics.get("published", {}).items()
+    }
     if metrics["metric"] == "eer":
         columns |= {"AP": _column(shown["ap"]), "AUC": _column(shown["auc"])}
     table = Table("class", box=box.SIMPLE, padding=(0, 1, 0, 0))
     for title in ("clips", *columns):
         table.add_column(title, justify="right")
     rows = [
-        (f"{name}  {metrics['descriptions'].get(name, '')}".rstrip(), str(count))
+        (f"{name}  {metrics.get('descriptions', {}).get(name, '')}".rstrip(), str(count))
         for name, count in shown["positives"].items()
     ]
     for index, row in enumerate([*rows, ("mean", "")]):

@@ -4,7 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 from audiotag.files import write_text
 
@@ -13,15 +15,17 @@ NEEDS_GUARD = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)[=+\-@\t\r']")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Text that could be a formula gets a leading apostrophe; a reader strips exactly one."""
     text = io.StringIO()
-    writer = csv.writer(text)
-    for row in (header, *rows):
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and NEEDS_GUARD.match(cell) else cell
-            for cell in row
-        )
+    write_rows(text, chain([header], rows))
     write_text(path, text.getvalue())
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Text that could be a formula gets a leading apostrophe; a reader strips exactly one."""
+    csv.writer(file).writerows(
+        [f"'{cell}" if isinstance(cell, str) and NEEDS_GUARD.match(cell) else cell for cell in row]
+        for row in rows
+    )
 
 
 def read_table(path: Path) -> list[list[str]]:

@@ -1,6 +1,7 @@
 """One epoch's batches, in an order that depends only on the seed and the epoch."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import torch
@@ -11,20 +12,22 @@ from audiotag.training.patches import Excerpts
 from audiotag.training.settings import Recipe
 
 
-class Examples(Protocol):
-    def __len__(self) -> int: ...
+class Patches(Protocol):
+    per_clip: int
 
     def take(self, numbers: Tensor) -> tuple[Tensor | Excerpts, Tensor]: ...
 
 
 class Batch(NamedTuple):
-    inputs: Tensor | Excerpts
-    targets: Tensor  # (examples, classes)
+    inputs: Tensor | Excerpts  # single patches, then those of each bag
+    targets: Tensor  # (patches, classes)
     weight: float  # makes unequal pieces of an accumulated batch add up to its mean loss
+    bags: list[int]  # the patches in each
+    per_clip: int
 
 
 class Epoch(Dataset[Batch]):
-    """Draws every example once.
+    """Draws each example, a single patch or a bag, once; or as often as `recipe.min_steps` needs.
 
     Each batch is shared among `processes`, and each share comes in `pieces` parts, for gradient
     accumulation. So the batch size is the recipe's, however the work is divided.
@@ -32,33 +35,49 @@ class Epoch(Dataset[Batch]):
 
     def __init__(
         self,
-        examples: Examples,
+        patches: Patches,
+        singles: Tensor,
+        bags: Sequence[Tensor],
         recipe: Recipe,
         pieces: int,
         seed: int,
         rank: int = 0,
         processes: int = 1,
     ) -> None:
-        pieces *= processes
-        self.examples = examples
-        order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(seed))
-        # Mixup doubles a batch, and needs its pairs to stay in one piece.
-        unit = 2 if recipe.mixup else 1
+        self.patches, self.singles, self.bags = patches, singles, bags
+        # Mixup doubles the single patches, and needs their pairs to stay in one piece.
+        self.unit = 2 if recipe.mixup else 1
+        sizes = torch.tensor([self.unit] * len(singles) + [len(bag) for bag in bags])
+        rounds = max(1, math.ceil(recipe.min_steps * recipe.batch_size / int(sizes.sum())))
+        generator = torch.Generator().manual_seed(seed)
+        order = torch.cat([torch.randperm(len(sizes), generator=generator) for _ in range(rounds)])
+        steps = (sizes[order].cumsum(0) - sizes[order]) // recipe.batch_size
         self.pieces: list[tuple[Tensor, float]] = []
-        for batch in order.split(recipe.batch_size // unit):
-            units = math.ceil(len(batch) / unit)
-            cuts = [unit * math.ceil(units * index / pieces) for index in range(1, pieces)]
-            parts = [part for part in batch.tensor_split(cuts) if len(part)]
-            sizes = [len(part) + (len(part) // 2 * 2 if recipe.mixup else 0) for part in parts]
-            weights = [pieces * size / sum(sizes) for size in sizes]
-            self.pieces += zip(parts, weights, strict=True)
-        # Every process must take part in the last step, if only with a piece that counts nothing.
-        self.pieces += [(self.pieces[-1][0], 0.0)] * (-len(self.pieces) % processes)
-        self.pieces = self.pieces[rank::processes]
+        for batch in order.split(steps.unique_consecutive(return_counts=True)[1].tolist()):
+            self.pieces += self._cut(batch, pieces * processes)[rank::processes]
+
+    def _cut(self, batch: Tensor, pieces: int) -> list[tuple[Tensor, float]]:
+        if pieces == 1:
+            return [(batch, 1.0)]
+        units = math.ceil(len(batch) / self.unit)
+        parts = batch.tensor_split([self.unit * -(-units * n // pieces) for n in range(1, pieces)])
+        shares = []
+        for part in parts:
+            singles = int((part < len(self.singles)).sum())
+            mixtures = singles // 2 * 2 * (self.unit - 1)
+            shares.append(singles + mixtures + (len(part) - singles) * self.patches.per_clip)
+        # Every process takes every step, if only with a piece that counts for nothing.
+        return [
+            (part if share else batch[:1], pieces * share / sum(shares))
+            for part, share in zip(parts, shares, strict=True)
+        ]
 
     def __len__(self) -> int:
         return len(self.pieces)
 
     def __getitem__(self, index: int) -> Batch:
-        numbers, weight = self.pieces[index]
-        return Batch(*self.examples.take(numbers), weight)
+        examples, weight = self.pieces[index]
+        is_single = examples < len(self.singles)
+        bags = [self.bags[n - len(self.singles)] for n in examples[~is_single].tolist()]
+        numbers = torch.cat([self.singles[examples[is_single]], *bags])
+        return Batch(*self.patches.take(numbers), weight, [*map(len, bags)], self.patches.per_clip)

@@ -1,17 +1,20 @@
 """One fold of any corpus, as Lightning's loaders."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule, Trainer
+from torch import Tensor
 from torch.utils.data import DataLoader
 
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.inference.tagger import Tagger
 from audiotag.training import peers
-from audiotag.training.batches import Batch, Epoch, Examples
+from audiotag.training.bags import Bags, ByClip
+from audiotag.training.batches import Batch, Epoch, Patches
 from audiotag.training.patches import Excerpts, PatchTable
 from audiotag.training.settings import Loader, Recipe
 
@@ -33,13 +36,25 @@ class StageDataModule(LightningDataModule):
         super().__init__()
         self.recipe, self.seed = recipe, seed
 
-    def epoch_loader(self, examples: Examples, workers: int = 0) -> DataLoader[Batch]:
-        """The batches of the epoch that is about to start."""
+    def epoch_loader(
+        self,
+        patches: Patches,
+        bags: Bags,
+        score: ByClip,
+        workers: int = 0,
+    ) -> DataLoader[Batch]:
+        """The batches of the epoch that is about to start. `score` is as in `Bags.draw`."""
         trainer = self.trainer
         assert trainer is not None
         pieces, seed = trainer.accumulate_grad_batches, epoch_seed(self.seed, trainer)
+
+        trainer.lightning_module.eval()  # clips are chosen by their scores in testing
+        drawn = bags.draw(seed, trainer.current_epoch / (trainer.max_epochs or 1), score)
+        trainer.lightning_module.train()
         return DataLoader(
-            Epoch(examples, self.recipe, pieces, seed, peers.rank(), peers.count()),
+            Epoch(
+                patches, bags.singles, drawn, self.recipe, pieces, seed, peers.rank(), peers.count()
+            ),
             batch_size=None,
             num_workers=workers,
             pin_memory=trainer.strategy.root_device.type == "cuda",
@@ -76,7 +91,30 @@ class AudioDataModule(StageDataModule):
             # On a CPU they would compete with training, and kept features need no reading.
             streaming = self.tagger.device.type == "cuda" and self.patches.kept is None
             workers = min(8, torch.get_num_threads() - 1) if streaming else 0
-        return self.epoch_loader(self.patches, workers)
+        return self.epoch_loader(
+            self.patches, self.bags, partial(self._by_clip, self.tagger), workers
+        )
+
+    @cached_property
+    def bags(self) -> Bags:
+        front_end, patching = self.tagger.front_end, self.tagger.network.patching
+        starts = self.audio.recordings["train"].clip_starts(front_end.clip_samples)
+        return Bags(
+            self.tagger.task,
+            list(map(len, starts)),
+            self.audio.targets("train"),
+            len(patching.starts(front_end.clip_frames, patching.train_hop)),
+            self.recipe.batch_size,
+            peaks=partial(self._by_clip, lambda clips, _: front_end(clips).amax(1)),
+        )
+
+    def _by_clip(self, apply: Callable[[Tensor, int], Tensor], rows: list[int]) -> list[Tensor]:
+        recordings, hop = self.audio.recordings["train"], self.tagger.network.patching.valid_hop
+        return peers.shared_out(
+            lambda mine: self.tagger.map_clips(apply, map(recordings.__getitem__, mine), hop),
+            rows,
+            "Looking through long recordings",
+        )
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         front_end = self.tagger.front_end

@@ -1,15 +1,29 @@
 """Stage 2's data: what the frozen stage 1 makes of each patch, extracted once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from audiotag.inference.tagger import Tagger
+from audiotag.models.network import TwoStageNetwork
 from audiotag.training.datamodule import AudioDataModule, StageDataModule, in_groups
 from audiotag.training.peers import shared_out
+
+
+def embed(tagger: Tagger, recordings: Iterable[np.ndarray], hop: int) -> Iterator[Tensor]:
+    """What a two-stage network's heads get: (clips, patches, values) for each recording"""
+    network = tagger.network
+    assert isinstance(network, TwoStageNetwork)
+
+    def embed_clips(clips: Tensor, hop: int) -> Tensor:
+        return network.patching.each(network.embed, tagger.front_end(clips), hop)
+
+    return tagger.map_clips(embed_clips, recordings, hop)
 
 
 class Embeddings:
@@ -17,11 +31,9 @@ class Embeddings:
 
     def __init__(self, recordings: Sequence[Tensor], targets: Tensor) -> None:
         self.values = torch.cat(list(recordings)).flatten(0, 1)  # (patches, values)
+        self.per_clip = recordings[0].shape[1]
         patches = torch.tensor([clips.shape[:2].numel() for clips in recordings])
         self.targets = targets.repeat_interleave(patches, dim=0)
-
-    def __len__(self) -> int:
-        return len(self.values)
 
     def take(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
         return self.values[numbers], self.targets[numbers]
@@ -33,14 +45,24 @@ class EmbeddingDataModule(StageDataModule):
         audio, tagger, patching = data.audio, data.tagger, data.tagger.network.patching
 
         def extract(part: str, hop: int) -> Sequence[Tensor]:
-            embed = partial(tagger.embed, hop=hop)
-            return shared_out(embed, audio.recordings[part], "Extracting embeddings")
+            work = partial(embed, tagger, hop=hop)
+            return shared_out(work, audio.recordings[part], "Extracting embeddings")
 
         self.train = Embeddings(extract("train", patching.train_hop), audio.targets("train"))
         self.valid = extract("valid", patching.valid_hop)
+        self.bags = data.bags
+
+    @torch.no_grad()
+    def _score_clips(self, rows: list[int]) -> list[Tensor]:
+        assert self.trainer is not None
+        head = self.trainer.lightning_module
+        embeddings = (self.train.values[self.bags.patches[row]] for row in rows)
+        return [
+            self.bags.task.pool_patches(head(clips.to(head.device))).cpu() for clips in embeddings
+        ]
 
     def train_dataloader(self) -> DataLoader[Any]:
-        return self.epoch_loader(self.train)
+        return self.epoch_loader(self.train, self.bags, self._score_clips)
 
     def val_dataloader(self) -> DataLoader[Any]:
         return in_groups(self.valid)

@@ -78,7 +78,7 @@ class EpochRecord(Callback):
             """The loss decides ties and undefined scores."""
             return module.task.error(row["valid_score"] or 0), row["valid_loss"]
 
-        if is_best := min(self.history, key=badness) is row:
+        if (is_best := min(self.history, key=badness) is row) or module.recipe.keep == "last":
             self.best_epoch = row["epoch"]
             weights = module.state_dict().items()
             self.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights}

@@ -55,8 +55,11 @@ def fit(
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", category=FutureWarning, module=r".*lightning.*")
         warnings.filterwarnings("ignore", "Grad strides do not match")
-        # A second head takes no part in the first stage.
-        strategy = DDPStrategy(find_unused_parameters=True) if peers.count() > 1 else "auto"
+        strategy = (
+            DDPStrategy(find_unused_parameters=module.has_idle_weights)
+            if peers.count() > 1
+            else "auto"
+        )
         try:
             trainer = Trainer(
                 **arguments,

@@ -14,7 +14,9 @@ from audiotag.console import console
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError, describe
-from audiotag.files import write_text
+from audiotag.features.automatic import follow_data
+from audiotag.features.encoder import Encoder
+from audiotag.files import cache_folder, write_text
 from audiotag.inference.tagger import Tagger
 from audiotag.locks import locked
 from audiotag.parts import build
@@ -40,7 +42,8 @@ class Job:
         if not isinstance(self.corpus, Corpus):
             raise UserError("data._target_ must be a subclass of audiotag.corpora.corpus.Corpus.")
         fold = self.corpus.fold_named(settings.fold)
-        self.settings = replace(settings, fold=int(fold) if fold.isdecimal() else fold)
+        layers = follow_data(settings.features, settings.spatial, lambda: self.corpus.sample_rate)
+        self.settings = replace(settings, fold=int(fold) if fold.isdecimal() else fold, **layers)
         self.config = asdict(self.settings)
         self.output = Path(settings.output).expanduser().absolute()
 
@@ -52,6 +55,13 @@ class Job:
         self.tracker = build("logger", settings.logger) if settings.logger else None
         self.sources = identity.sources(self.config, __name__)
         self.source_digests = identity.source_digests(self.sources)
+        for layer in front_end.layers.values():
+            if isinstance(layer, Encoder):
+                self.source_digests["the pretrained encoder"] = layer.digest
+                code = [self.source_digests[name] for name in self.sources if "encoder" in name]
+                layer.cache = (
+                    cache_folder() / "embeddings" / identity.digest([layer.digest, code])[:16]
+                )
         self.code_fingerprint = identity.digest(self.source_digests)
 
     def _build_augment(self) -> nn.Module:
@@ -68,9 +78,9 @@ class Job:
     def prepare(self) -> int:
         """Fetch and decode the clips of every fold that has labels, and of this one."""
         test = self.corpus.split(self.data.fold).test
-        clips = {clip.path: clip for clip in (*self.corpus.clips, *test)}
+        clips = {(clip.path, clip.times): clip for clip in (*self.corpus.clips, *test)}
         self.data.decode(list(clips.values()))
-        return len(clips)
+        return len(clips) - len(self.data.skipped)
 
     def run(self, sweep: str | None = None, swept: Mapping[str, str] | None = None) -> RunFolder:
         """Train and test, unless this very run has been finished before.
@@ -109,15 +119,19 @@ class Job:
 
     def _announce(self) -> None:
         task, split, trainer = self.tagger.task, self.data.split, self.settings.trainer
-        parameters = sum(parameter.numel() for parameter in self.tagger.parameters())
+        parameters = sum(p.numel() for p in self.tagger.parameters() if p.requires_grad)
         shared = f", in {self.settings.processes} processes" * (self.settings.processes > 1)
         console.print(
             f"{self.corpus.title}, fold {self.data.fold}: {len(split.train)} training, "
             f"{len(split.valid)} validation and {len(split.test)} test clips\n"
-            f"{len(task.classes)} {task.kind}, in clips of {task.clip_seconds:g} s\n"
+            f"{len(task.classes)} {task.kind}, in clips of {task.clip_seconds:g} s "
+            f"at {self.tagger.sample_rate} Hz\n"
             f"Training {parameters:,} parameters on {trainer['accelerator']} "
             f"in {trainer['precision']}{shared}"
         )
+        if not self.corpus.has_official_folds:  # these may be a reason to stop and start again
+            for note in self.corpus.notes(self.data.fold):
+                console.print(f"Note: {note}")
 
     def _train(self, run: RunFolder, after_epoch: Callable[[], None]) -> list[StageOutcome]:
         return [
@@ -125,10 +139,9 @@ class Job:
             for best in train_stages(self.module, self.data, self.settings, run, after_epoch)
         ]
 
-    def _score(self, part: str) -> Tensor:
-        rows = peers.shared_out(self.tagger.score, self.data.recordings[part], "Scoring")
-        scores = torch.stack(rows) if rows else torch.empty(0, len(self.tagger.classes))
-        if not scores.isfinite().all():
+    def _score(self, part: str) -> list[Tensor]:
+        scores = peers.shared_out(self.tagger.score_clips, self.data.recordings[part], "Scoring")
+        if not all(clips.isfinite().all() for clips in scores):
             raise UserError(
                 "Some scores are not finite, so the run writes no result. Look for audio far "
                 "beyond full scale, or lower recipe.optimizer.lr."

@@ -9,17 +9,21 @@ from torch import Tensor, nn
 
 from audiotag.features.augment import with_mixtures
 from audiotag.inference.tagger import Tagger
+from audiotag.models.network import TwoStageNetwork
 from audiotag.task import Task
 from audiotag.training.batches import Batch
 from audiotag.training.patches import Excerpts
 from audiotag.training.peers import shared_out
 from audiotag.training.settings import Recipe
 
+WARM_UP = 0.1  # the share of a linear schedule in which the rate rises
+
 
 class StageModule(LightningModule):
     """One stage of training. `forward` gives logits; validation adds to `valid_scores`."""
 
     stage: int
+    has_idle_weights = False  # DDP must be told
 
     def __init__(self, task: Task, recipe: Recipe) -> None:
         super().__init__()
@@ -32,18 +36,39 @@ class StageModule(LightningModule):
     def on_train_epoch_start(self) -> None:
         self.valid_scores: list[Tensor] = []
 
+    def on_train_batch_start(self, batch: Batch, index: int) -> None:
+        if self.recipe.schedule == "linear":
+            trainer = self.trainer
+            epochs = trainer.current_epoch + (index + 0.5) / trainer.num_training_batches
+            done = epochs / (trainer.max_epochs or 1)
+            for group in trainer.optimizers[0].param_groups:
+                peak = group.setdefault("initial_lr", group["lr"])
+                group["lr"] = peak * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+
     def training_step(self, batch: Batch) -> dict[str, Tensor | int]:
-        inputs, targets = self.prepare_inputs(batch.inputs), batch.targets
+        inputs = self.prepare_inputs(batch.inputs)
+        sizes = [len(inputs) - sum(batch.bags), sum(batch.bags)]
+        (singles, bagged), (targets, bag_targets) = inputs.split(sizes), batch.targets.split(sizes)
         if self.recipe.mixup:
-            inputs, targets = with_mixtures(inputs, targets)
-        loss = self.task.loss(self(inputs), targets)
-        examples = len(inputs) if batch.weight else 0
+            singles, targets = with_mixtures(singles, targets)
+        logits = self(torch.cat([singles, bagged]) if batch.bags else singles)
+        loss = self.task.loss(logits[: len(singles)], targets) if len(singles) else 0
+        if batch.bags:
+            by_clip = logits[len(singles) :].float().unflatten(0, (-1, batch.per_clip))
+            clips = self.task.pool_patches(by_clip).split([n // batch.per_clip for n in batch.bags])
+            scores = torch.stack(list(map(self.task.pool_clips, clips)))
+            truth = torch.stack([rows[0] for rows in bag_targets.split(batch.bags)])
+            # A bag counts for as much as a recording of one clip.
+            share = 1 - len(singles) / (len(singles) + len(batch.bags) * batch.per_clip)
+            loss = (1 - share) * loss + share * self.task.loss_of_scores(scores, truth)
+        assert isinstance(loss, Tensor)
+        examples = len(logits) if batch.weight else 0
         return {"loss": batch.weight * loss, "mean_loss": loss.detach(), "examples": examples}
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Lightning cannot clip the gradients of a fused optimiser.
         fused = not self.trainer.gradient_clip_val
-        return self.recipe.build_optimizer(list(self.parameters()), fused)
+        return self.recipe.build_optimizer([p for p in self.parameters() if p.requires_grad], fused)
 
 
 class TaggerModule(StageModule):
@@ -54,6 +79,9 @@ class TaggerModule(StageModule):
     def __init__(self, tagger: Tagger, recipe: Recipe, augment: nn.Module) -> None:
         super().__init__(tagger.task, recipe)
         self.tagger, self.augment = tagger, augment
+        # A second head takes no part in the first stage, and a user's own layer may take none.
+        is_ours = type(tagger.network).__module__.startswith("audiotag.")
+        self.has_idle_weights = isinstance(tagger.network, TwoStageNetwork) or not is_ours
 
     def prepare_inputs(self, inputs: Tensor | Excerpts) -> Tensor:
         if isinstance(inputs, Excerpts):  # a front end with trainable weights

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from audiotag.corpora.fold_audio import FoldAudio
@@ -9,17 +10,18 @@ from audiotag.data.splits import classes_tested_on_seen_groups
 from audiotag.files import write_text
 from audiotag.inference.model_file import save_model
 from audiotag.inference.tagger import Tagger
-from audiotag.metrics import best_f1_thresholds, confusion
+from audiotag.metrics import confusion
 from audiotag.results.provenance import provenance
-from audiotag.results.run_folder import RunFolder
-from audiotag.results.scores import measure
+from audiotag.results.run_folder import RunFolder, write_clips
+from audiotag.results.scores import detection, measure
+from audiotag.results.thresholds import choose_thresholds, threshold_notes
 from audiotag.training.settings import Settings
 
 
 class StageOutcome(NamedTuple):
     best_epoch: int
-    valid: Tensor  # (clips, classes)
-    test: Tensor
+    valid: list[Tensor]  # (clips, classes) for each recording
+    test: list[Tensor]
 
 
 def write_outcome(
@@ -30,28 +32,45 @@ def write_outcome(
     settings: Settings,
     code_fingerprint: str,
 ) -> None:
-    task, split, last = tagger.task, data.split, stages[-1]
-    thresholds = best_f1_thresholds(last.valid, data.targets("valid"))
-    tagger.thresholds = dict(zip(task.classes, thresholds, strict=True))
-    *earlier, metrics = (
-        measure(task, split.test, stage.test)
-        | {"valid": measure(task, split.valid, stage.valid), "best_epoch": stage.best_epoch}
+    task, split = tagger.task, data.split
+
+    def pooled(recordings: list[Tensor]) -> Tensor:
+        rows = list(map(task.pool_clips, recordings))
+        return torch.stack(rows) if rows else torch.empty(0, len(task.classes))
+
+    measured: list[dict[str, Any]] = [
+        measure(task, split.test, pooled(stage.test))
+        | {"valid": measure(task, split.valid, pooled(stage.valid)), "best_epoch": stage.best_epoch}
         for stage in stages
-    )
+    ]
+    *earlier, metrics = measured
+    last, truth = stages[-1], data.targets("valid").numpy()
+    valid, test = pooled(last.valid), pooled(last.test)
+    chosen = choose_thresholds(valid.numpy(), truth, settings.thresholds.precision)
+    tagger.thresholds = dict(zip(task.classes, chosen, strict=True))
+    for part, found in (("test", metrics), ("valid", metrics["valid"])):
+        clips, seconds = getattr(split, part), data.recordings[part].seconds
+        found |= detection(task, tagger.thresholds, clips, getattr(last, part), seconds)
+    context = _context(data, settings)
+    if task.kind == "tags":
+        context["notes"] += threshold_notes(tagger.thresholds, truth)
 
     save_model(tagger, run.model)
-    run.write_predictions("valid_predictions.csv", split.valid, task.classes, last.valid)
-    run.write_predictions("predictions.csv", split.test, task.classes, last.test)
+    run.write_predictions("valid_predictions.csv", split.valid, task.classes, valid)
+    run.write_predictions("predictions.csv", split.test, task.classes, test)
     for number, stage in enumerate(stages[:-1], 1):
         name = f"stage{number}_predictions.csv"
-        run.write_predictions(name, split.test, task.classes, stage.test)
+        run.write_predictions(name, split.test, task.classes, pooled(stage.test))
     if task.kind == "scenes" and metrics["score"] is not None:
-        run.write_confusion(task.classes, confusion(last.test, data.targets("test")))
-    for name, text in data.corpus.submissions(data.fold, split.test, last.test).items():
+        run.write_confusion(task.classes, confusion(test, data.targets("test")))
+    if data.skipped:
+        causes = ([cause] for cause in data.skipped.values())
+        write_clips(run.path / "skipped.csv", list(data.skipped), ["cause"], causes)
+    for name, text in data.corpus.submissions(data.fold, split.test, test).items():
         write_text(run.path / name, text)
     run.finish(
         {"metric": task.metric, **metrics, "earlier_stages": earlier}
-        | _context(data, settings)
+        | context
         | provenance(tagger.device)
         | {"data_fingerprint": data.fingerprint, "code_fingerprint": code_fingerprint}
     )
@@ -67,6 +86,11 @@ def _context(data: FoldAudio, settings: Settings) -> dict[str, Any]:
             f"Every test clip of {', '.join(seen)} shares its recording group with training "
             "clips, so this score does not show how it does on new recordings."
         )
+    trained = {label for clip in data.split.train for label in clip.labels or ()}
+    if untrained := [name for name in corpus.task.classes if name not in trained]:
+        notes.append(f"No training clip has {', '.join(untrained)}, so the model cannot know it.")
+    if data.skipped:
+        notes.append(f"{len(data.skipped)} unusable clip(s) were skipped; see skipped.csv.")
     if data.repeats:
         notes.append(f"{data.repeats} clip(s) were left out: they repeat held-out audio.")
     if "debug" in choices:

@@ -36,11 +36,8 @@ class PatchTable:
         self.recordings, self.patching = recordings, patching
         self.channels, self.clip_samples = front_end.channels, front_end.clip_samples
         self.clip_frames, self.hop_length = front_end.clip_frames, front_end.hop_length or 0
-        self.clips = [
-            (row, start)
-            for row, entry in enumerate(recordings.entries)
-            for start in audio.clip_starts(entry.samples, self.clip_samples)
-        ]
+        starts = recordings.clip_starts(self.clip_samples)
+        self.clips = [(row, start) for row, of_row in enumerate(starts) for start in of_row]
         self.targets = targets[[row for row, _ in self.clips]]  # (clips, classes)
         self.per_clip = len(patching.starts(self.clip_frames, patching.train_hop))
         self.kept: Tensor | None = None  # (clips, frames, bins)

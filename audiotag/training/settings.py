@@ -38,6 +38,9 @@ class Recipe:
     mixup: bool
     patience: PositiveInt | None
     stage2_epochs: PositiveInt
+    min_steps: NonNegativeInt = 0
+    schedule: Literal["constant", "linear"] = "constant"
+    keep: Literal["best", "last"] = "best"
 
     def __post_init__(self) -> None:
         if self.mixup and self.batch_size % 4:
@@ -52,8 +55,13 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Loader:
-    workers: NonNegativeInt | None = None
-    feature_memory_gb: NonNegativeFloat = 4
+    workers: NonNegativeInt | None
+    feature_memory_gb: NonNegativeFloat
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    precision: Annotated[float, Field(gt=0, le=1)] | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ class Settings:
     logger: dict[str, Any]
     recipe: Recipe
     loader: Loader
+    thresholds: Thresholds
     fold: int | str | None
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     output: str
@@ -86,6 +95,7 @@ class Settings:
         sections = {
             "recipe": _section("recipe", Recipe, config),
             "loader": _section("loader", Loader, config),
+            "thresholds": _section("thresholds", Thresholds, config),
             "trainer": _on_this_machine(trainer) if here else trainer,
         }
         settings = cls(**checked_arguments("", cls, {**config, **sections}))

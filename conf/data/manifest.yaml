@@ -6,6 +6,12 @@ file: null
 label: null
 group: null  # none: every file is its own group
 fold: null  # none: folds 0 to 4 are drawn
-clip_seconds: null  # null: the typical file's length, within 1 to 10 s
+start: null  # none: whole files
+end: null
+separator: null  # between a cell's labels; null: ; or |, and a comma where that is plain
+task: null  # tags or scenes; null: scenes if every clip has exactly one label
+background: background  # the label of clips with no sound of interest, or none
+skip_bad: false  # true: go on without files that cannot be used
+clip_seconds: null  # null: follows the typical recording's length
 valid_fraction: 0.1
 split_seed: 0

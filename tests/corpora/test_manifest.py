@@ -1,7 +1,9 @@
 import csv
 import io
 import re
+from datetime import timedelta
 
+import openpyxl
 import pytest
 
 from audiotag import UserError
@@ -11,6 +13,10 @@ from tests.helpers import noise, write_wav
 HEADER = ["filename", "label", "group", "fold"]
 ROWS = [
     [f"audio/take {i}, é.wav", ("café", "鳥")[i % 2], f"g{i // 2}", str(i // 8)] for i in range(24)
+]
+FLAGS = [
+    ["filename", "café", "鳥", "group", "fold"],
+    *([file, int(label == "café"), int(label == "鳥"), *rest] for file, label, *rest in ROWS),
 ]
 
 
@@ -26,6 +32,10 @@ def text_of(rows=(HEADER, *ROWS), **dialect):
     text = io.StringIO()
     csv.writer(text, **dialect).writerows(rows)
     return text.getvalue()
+
+
+def timed(start, end):
+    return text_of([[*HEADER, "start", "end"], *([*row, start, end] for row in ROWS)])
 
 
 def manifest(folder, content, **keys):
@@ -47,6 +57,11 @@ SAVED_FORMS = {
     "capitals and padding": text_of([[f" {name.upper()} " for name in HEADER], *ROWS]),
     "other order, spare columns": text_of(["", *row[::-1], ""] for row in (HEADER, *ROWS)),
     "folds as decimals": text_of().replace(",1\r", ",1.0\r"),
+    "a 0/1 column for each class": text_of(FLAGS),
+    "TRUE and FALSE": text_of(FLAGS).replace(",1,0,g", ",TRUE,FALSE,g"),
+    "lists from pandas": text_of([HEADER, *([f, [label], g, k] for f, label, g, k in ROWS)]),
+    "two tables pasted together": text_of([HEADER, *ROWS[:9], HEADER, *ROWS[9:]]),
+    "a group in two spellings": text_of().replace("鳥,g0", "鳥,G0"),
     "backslashes": text_of().replace("/", "\\"),
 }
 
@@ -71,9 +86,66 @@ def test_columns_are_named_by_their_keys_and_paths_start_at_root(folder, tmp_pat
     assert manifest(tmp_path, text_of(rows), **keys).clips == manifest(folder, text_of()).clips
 
 
-def test_several_labels_in_a_cell_make_tags(folder):
-    corpus = manifest(folder, text_of().replace("café,g0", "鳥; café,g0"))
+def test_a_workbook_reads_the_same(folder):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("clips")
+    rows = ([*row[:3], int(row[3]), timedelta(seconds=0.25), 1.5] for row in ROWS)
+    for row in (["Birds"], [], [*HEADER, "Start", "End"], *rows):
+        sheet.append([None, *row])
+    book.save(folder / "table.XLSX")
+    assert (
+        Manifest(path=str(folder / "table.XLSX")).clips == manifest(folder, timed(0.25, 1.5)).clips
+    )
+    book.copy_worksheet(sheet)
+    book.save(folder / "table.XLSX")
+    with pytest.raises(UserError, match="several sheets"):
+        _ = Manifest(path=str(folder / "table.XLSX")).clips
+
+
+@pytest.mark.parametrize("cell", ["鳥; café", "café|鳥", '"café, 鳥"', "\"['鳥', 'café']\""])
+def test_several_labels_in_a_cell_make_tags(folder, cell):
+    corpus = manifest(folder, text_of().replace("café,g0", f"{cell},g0"))
     assert corpus.task.kind == "tags" and corpus.clips[0].labels == ("café", "鳥")
+
+
+def test_a_comma_may_be_part_of_a_name(folder):
+    corpus = manifest(folder, text_of().replace("鳥", '"Chicken, rooster"'))
+    assert corpus.task.classes == ("Chicken, rooster", "café")
+
+
+def test_background_is_no_class_unless_the_task_is_scenes(folder):
+    text = text_of().replace("鳥", "Background")
+    assert vars(manifest(folder, text).task) == {
+        "classes": ("café",),
+        "kind": "tags",
+        "clip_seconds": 1.5,
+    }
+    assert manifest(folder, text, task_="scenes").task.classes == ("Background", "café")
+
+
+@pytest.mark.parametrize("start", ["61.5", "61,5", "1:01.5", "00:01:01.500"])
+def test_times_in_any_usual_form(folder, start):
+    assert manifest(folder, timed(start, "1:00:00")).listed[0].times == (61.5, 3600)
+
+
+def test_parts_of_one_file_stay_together_whatever_their_groups_say(folder):
+    rows = [
+        [row[0], row[1], f"{row[2]}-{part}", part, part + 0.5] for row in ROWS for part in (0, 1)
+    ]
+    for keys in ({}, {"group": "none"}):
+        corpus = manifest(folder, text_of([[*HEADER[:3], "onset", "offset"], *rows]), **keys)
+        assert len({(clip.file, clip.fold) for clip in corpus.clips}) == len(ROWS)
+
+
+def test_given_training_validation_and_test_parts_are_used_as_such(folder):
+    parts = ["Train", "val", "TEST"]
+    rows = [[*row[:3], parts[int(row[3])]] for row in ROWS]
+    corpus = manifest(folder, text_of([[*HEADER[:3], "subset"], *rows]))
+    split = corpus.split(corpus.fold_named(None))
+    assert [clip.file for _, clip in split] == [row[0] for row in ROWS]
+    assert [len(part) for part in vars(split).values()] == [8, 8, 8]
+    assert not {clip.fold for _, clip in corpus.split("valid")} & {"test"}
 
 
 def test_without_folds_five_are_drawn_by_group(folder):
@@ -105,7 +177,27 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
         (text_of().replace("café,g0", "Café,g0"), {}, "Use one spelling"),
         (text_of().replace("café,g0", "cafe\u0301,g0"), {}, r"'cafe\u0301' and 'caf\xe9'"),
         (text_of().replace("café,g0", "ca\xa0fé.,g0"), {}, "Use one spelling"),
-        (text_of().replace("café,g0", '"café,鳥",g0'), {}, "looks like several"),
+        (text_of().replace("café,g0", '"café, loud",g0'), {}, "looks like several"),
+        (text_of().replace("café,g0", "nan,g0"), {}, "line 2: 'nan' is no label"),
+        (text_of().replace("café,g0", "café;鳥,g0"), {"task_": "scenes"}, "needs one label a clip"),
+        (text_of(FLAGS).replace("0,1,g0", "0,,g0"), {}, "line 3: 鳥 is empty"),
+        (text_of(FLAGS).replace("0,1,g0", "0,2,g0"), {}, "line 3: 鳥 is '2', not 0 or 1"),
+        (
+            text_of(FLAGS)
+            .replace("fold", "kind")
+            .replace(",0\r", ",x\r")
+            .replace(",1\r", ",y\r")
+            .replace(",2\r", ",y\r"),
+            {},
+            "data.label=A,B",
+        ),
+        (timed("2", "1"), {}, "line 2: '2' to '1' is not a stretch of time"),
+        (timed("", "1"), {}, "line 2: '' to '1' is not a stretch of time"),
+        (
+            timed("0", "900").replace("start,end", "start_ms,end_ms"),
+            {},
+            "a start and an end in seconds",
+        ),
         (text_of().replace("鳥", "café"), {}, "only the label café"),
         (text_of().replace("take 1,", "take 0,"), {}, "2 times"),
         (text_of().replace("audio/", "sound/"), {}, "data.root=DIR"),

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import soxr
 
-from audiotag import UserError
 from audiotag.data.store import WaveformStore
 from tests.helpers import noise, write_wav
 
@@ -22,8 +21,14 @@ def files(tmp_path):
     return {write_wav(tmp_path / f"{i}.wav", wave): wave for i, wave in enumerate(waveforms)}
 
 
+def entries_of(store, paths):
+    entries, faults = store.add(list(paths))
+    assert not faults
+    return list(entries.values())
+
+
 def assert_holds(store, files):
-    for entry, expected in zip(store.add(list(files)), files.values(), strict=True):
+    for entry, expected in zip(entries_of(store, files), files.values(), strict=True):
         np.testing.assert_array_equal(store.waveform(entry), expected)
 
 
@@ -48,21 +53,21 @@ def test_jobs_together_and_later_ones_decode_once(store, files, tmp_path, capsys
 
 def test_a_change_is_noticed_even_with_the_same_size_and_time(store, files, capsys):
     path = next(iter(files))
-    (before, *_), status = store.add(list(files)), path.stat()
+    (before, *_), status = entries_of(store, files), path.stat()
     files[path] = -files[path]
     write_wav(path, files[path])
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert_holds(store, files)
     assert "Decoding 1 file" in capsys.readouterr().out
-    assert store.add([path])[0].digest != before.digest
+    assert entries_of(store, [path])[0].digest != before.digest
     np.testing.assert_array_equal(store.waveform(before), -files[path])  # a running job's view
 
 
 def test_touched_files_take_no_more_room(store, files):
-    before = store.add(list(files))
+    before = entries_of(store, files)
     for path in files:
         path.touch()
-    assert [entry[1:] for entry in store.add(list(files))] == [entry[1:] for entry in before]
+    assert [entry[1:] for entry in entries_of(store, files)] == [entry[1:] for entry in before]
 
 
 @pytest.mark.parametrize("name", ["samples.f32", "index.json"])
@@ -79,8 +84,10 @@ def test_a_damaged_store_mends_itself(store, files, name, size):
 
 def test_all_bad_files_are_listed_and_the_good_ones_kept(store, files, tmp_path, capsys):
     (tmp_path / "empty.wav").touch()
-    with pytest.raises(UserError, match=r"(?s)2 audio file.*empty\.wav.*absent\.wav"):
-        store.add([tmp_path / "empty.wav", *files, tmp_path / "absent.wav"])
+    entries, faults = store.add([tmp_path / "empty.wav", *files, tmp_path / "absent.wav"])
+    assert [path.name for path in faults] == ["empty.wav", "absent.wav"] and list(entries) == [
+        *files
+    ]
     capsys.readouterr()
     assert_holds(store, files)
     assert not capsys.readouterr().out

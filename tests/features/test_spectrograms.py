@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from audiotag import audio
 from audiotag.config import compose
 from audiotag.features.cqt import ConstantQ
 from audiotag.features.front_end import FrontEnd
 from audiotag.features.spectrograms import FLOOR
+from audiotag.sound import Sound
 from experiments.plain_spectrograms import nnaudio_layer
 from tests.helpers import noise
 
@@ -49,7 +49,7 @@ def test_values_equal_nnaudio(error_on, signal):
 
 def test_values_equal_nnaudio_on_a_real_scene(error_on, real_data):
     (path,) = real_data.glob("tau2019/*/audio/park-*.wav")
-    assert error_on(audio.read(path)[0].mean(0)[:144_000]) < 1
+    assert error_on(Sound.open(path).whole().mean(0)[:144_000]) < 1
 
 
 @pytest.mark.parametrize(

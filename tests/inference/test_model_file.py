@@ -68,3 +68,22 @@ def test_missing_damaged_and_newer_files_are_explained(finished, tmp_path):
         torch.save({"format_version": version}, path)
         with pytest.raises(UserError, match=message):
             audiotag.load(path)
+
+
+@pytest.mark.parametrize(
+    ("part", "key", "value"),
+    [
+        ("model", "dense_units", 10**8),
+        ("model", "gru_layers", 10**9),
+        ("features", "n_fft", 10**9),
+        ("features", "n_mels", 10**7),
+        ("features", "sr", 10**10),
+        (None, "seconds", 1e9),
+    ],
+)
+def test_absurd_sizes_are_refused_before_they_are_built(finished, tmp_path, part, key, value):
+    content = torch.load(finished[1].model, weights_only=True)
+    (content["parts"][part]["arguments"] if part else content["task"])[key] = value
+    torch.save(content, tmp_path / "model.pt")
+    with pytest.raises(UserError, match="it claims"):
+        audiotag.load(tmp_path)

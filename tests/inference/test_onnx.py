@@ -1,13 +1,15 @@
 """Every Tagger must stay exportable, front end included, for any batch size."""
 
+import json
+import sys
+
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 
-from tests.helpers import TINY_CGRNN, make_tagger, noise
-
-pytestmark = pytest.mark.filterwarnings("ignore")  # the exporter's own deprecations
+from audiotag import UserError
+from audiotag.inference.export import export_onnx
+from tests.helpers import TINY_CGRNN, TINY_CNN, make_tagger, noise
 
 
 @pytest.mark.parametrize(
@@ -25,14 +27,23 @@ def test_onnx_scores_equal_pytorch(tmp_path, overrides):
     tagger = make_tagger(*overrides)
     clips = noise(8, tagger.front_end.channels, tagger.front_end.clip_samples)
     clips[1], clips[2, :, 999:] = 0, 0
-    torch.onnx.export(
-        tagger,
-        (torch.from_numpy(clips[:2]),),
-        tmp_path / "model.onnx",
-        dynamic_shapes=({0: "batch"},),
-        verbose=False,
-    )
+    export_onnx(tagger, tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for batch in (1, 3, 8):
         (scores,) = session.run(None, {"clips": clips[:batch]})
         np.testing.assert_allclose(scores, tagger.score(clips[:batch]), atol=1e-4)
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["classes"]) == list(tagger.classes)
+    assert json.loads(metadata["thresholds"]) == list(tagger.thresholds.values())
+    assert int(metadata["sample_rate"]) == tagger.sample_rate
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    assert sys.prefix.encode() not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_a_file_that_disagrees_with_pytorch_is_not_written(tmp_path, monkeypatch):
+    tagger = make_tagger(*TINY_CNN)
+    honest = tagger.score
+    monkeypatch.setattr(tagger, "score", lambda clips: honest(clips) + 1e-3)
+    with pytest.raises(UserError, match="differs from PyTorch"):
+        export_onnx(tagger, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())

@@ -6,7 +6,7 @@ from audiotag.training.batches import Epoch
 from audiotag.training.job import Job
 from audiotag.training.patches import Excerpts
 from audiotag.training.settings import Recipe
-from tests.helpers import TINY_SCENES, tiny_job
+from tests.helpers import TINY_SCENES, data_of, tiny_job
 
 CENTRED_MEL = ["features=trainable_mel", "features.trainable_mel=false", "features.center=true"]
 
@@ -17,17 +17,19 @@ CENTRED_MEL = ["features=trainable_mel", "features.trainable_mel=false", "featur
 )
 def test_kept_and_streamed_patches_equal_slices_of_the_clip(tmp_path, overrides, margin):
     kept, streamed = (
-        tiny_job(tmp_path, *overrides, "model.train_hop=31", f"loader.feature_memory_gb={gb}").data
+        data_of(
+            tiny_job(tmp_path, *overrides, "model.train_hop=31", f"loader.feature_memory_gb={gb}")
+        )
         for gb in (1, 0)
     )
     front_end, per_clip = kept.tagger.front_end, kept.patches.per_clip
-    clip = front_end(torch.tensor(kept.recordings["train"][2][None]))[0]
+    clip = front_end(torch.tensor(kept.audio.recordings["train"][2][None]))[0]
     expected = torch.stack([clip[31 * index :][:33] for index in range(per_clip)])
     numbers = 2 * per_clip + torch.arange(per_clip)
 
     patches, targets = kept.patches.take(numbers)
     torch.testing.assert_close(patches, expected, atol=1e-4, rtol=1e-5)
-    assert (targets == kept.targets("train")[2]).all()
+    assert (targets == kept.audio.targets("train")[2]).all()
     excerpts, _ = streamed.patches.take(numbers)
     assert isinstance(excerpts, Excerpts) and streamed.patches.margin == margin
     torch.testing.assert_close(excerpts.patches(front_end), expected, atol=1e-4, rtol=1e-5)
@@ -35,7 +37,7 @@ def test_kept_and_streamed_patches_equal_slices_of_the_clip(tmp_path, overrides,
 
 def test_streamed_constant_q_patches_equal_kept_ones(tmp_path):
     kept, streamed = (
-        Job(compose(["+experiment=cdnn_crnn", *TINY_SCENES, "model.width=0.01", setting])).data
+        data_of(Job(compose(["+experiment=cdnn_crnn", *TINY_SCENES, "model.width=0.01", setting])))
         for setting in ("loader.feature_memory_gb=1", "loader.feature_memory_gb=0")
     )
     numbers = torch.arange(14, 28)
@@ -50,8 +52,7 @@ def recipe(mixup):
 
 
 class Numbers:
-    def __len__(self):
-        return 1003
+    per_clip = 1
 
     def take(self, numbers):
         return numbers, numbers
@@ -61,7 +62,11 @@ class Numbers:
 def test_an_epoch_draws_every_patch_once_in_a_seeded_order(pieces):
     def order(seed, pieces):
         return torch.cat(
-            [batch.inputs for batch in Epoch(Numbers(), recipe(False), pieces, seed)]
+            [
+                batch.inputs
+                for batch in Epoch(Numbers(), torch.arange(1003), [], recipe(False), pieces, seed)
+                if batch.weight
+            ]
         ).tolist()
 
     assert sorted(order(0, pieces)) == list(range(1003))
@@ -70,8 +75,10 @@ def test_an_epoch_draws_every_patch_once_in_a_seeded_order(pieces):
 
 @pytest.mark.parametrize("pieces", [1, 4, 10, 25])
 def test_with_mixup_a_step_draws_25_whole_pairs_however_it_is_cut(pieces):
-    epoch = list(Epoch(Numbers(), recipe(True), pieces, seed=0))
-    assert sorted(torch.cat([piece.inputs for piece in epoch]).tolist()) == list(range(1003))
+    epoch = list(Epoch(Numbers(), torch.arange(1003), [], recipe(True), pieces, seed=0))
+    assert sorted(torch.cat([piece.inputs for piece in epoch if piece.weight]).tolist()) == list(
+        range(1003)
+    )
     for step in range(20):
         batch = epoch[step * pieces : (step + 1) * pieces]
         sizes = [len(piece.inputs) for piece in batch]

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -42,7 +44,10 @@ def test_both_stages_run_in_two_processes_and_the_saved_model_gives_the_scores(
 def test_processes_take_equal_steps_and_each_example_once(count, pieces, processes, mixup):
     recipe = Recipe(40, {}, mixup, None, 1)
     shares = [
-        Epoch(range(count), recipe, pieces, 0, rank, processes).pieces for rank in range(processes)
+        Epoch(
+            SimpleNamespace(per_clip=1), torch.arange(count), [], recipe, pieces, 0, rank, processes
+        ).pieces
+        for rank in range(processes)
     ]
     assert len(set(map(len, shares))) == 1
     drawn = [n for share in shares for numbers, weight in share if weight for n in numbers.tolist()]

@@ -8,10 +8,10 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 import audiotag
 from audiotag.config import compose
-from audiotag.inference.tagger import Tagger
 from audiotag.results.identity import flatten
 from audiotag.results.run_folder import RunFolder
 from audiotag.results.summary import print_summary
+from audiotag.training import embeddings
 from audiotag.training.job import Job
 from audiotag.training.module import HeadModule
 from tests.helpers import (
@@ -77,8 +77,8 @@ def test_the_model_file_is_the_whole_second_stage(trained):
 
 def test_stage_two_embeds_once_and_changes_only_its_head(tmp_path, monkeypatch):
     truth = two_stage_job(tmp_path).data.targets("valid")
-    calls, embed = [], Tagger.embed
-    monkeypatch.setattr(Tagger, "embed", lambda *args: calls.append(1) or embed(*args))
+    calls, embed = [], embeddings.embed
+    monkeypatch.setattr(embeddings, "embed", lambda *a, hop: calls.append(1) or embed(*a, hop))
     short = weights_of(two_stage_job(tmp_path, "recipe.stage2_epochs=1").run())
     monkeypatch.setattr(HeadModule, "validation_step", right_only_in_epoch_two(truth))
     longer = two_stage_job(tmp_path, "recipe.stage2_epochs=5").run()

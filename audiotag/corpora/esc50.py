@@ -1,0 +1,62 @@
+"""ESC-50: environmental sounds in 50 classes (Piczak, ACM Multimedia 2015)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from audiotag.corpora.download import Archive
+from audiotag.corpora.named import NamedCorpus, damaged
+from audiotag.corpora.table import read_table
+from audiotag.data.clips import Clip
+from audiotag.task import Task
+
+COMMIT = "33c8ce9eb2cf0b1c2f8bcf322eb349b6be34dbb6"
+CLASSES = """
+    airplane breathing brushing_teeth can_opening car_horn cat chainsaw chirping_birds
+    church_bells clapping clock_alarm clock_tick coughing cow crackling_fire crickets crow
+    crying_baby dog door_wood_creaks door_wood_knock drinking_sipping engine fireworks footsteps
+    frog glass_breaking hand_saw helicopter hen insects keyboard_typing laughing mouse_click pig
+    pouring_water rain rooster sea_waves sheep siren sneezing snoring thunderstorm toilet_flush
+    train vacuum_cleaner washing_machine water_drops wind
+"""
+COLUMNS = ("filename", "category", "src_file", "fold")
+
+
+@dataclass(kw_only=True)
+class Esc50(NamedCorpus):
+    name = "ESC-50"
+    task = Task(tuple(CLASSES.split()), "scenes", clip_seconds=5.0)
+    folds = ("1", "2", "3", "4", "5")
+    folder_name = f"ESC-50-{COMMIT}"
+    landmark = "meta/esc50.csv"
+    demo = "demo_scenes"
+    archives = (
+        Archive(
+            f"https://github.com/karolpiczak/ESC-50/archive/{COMMIT}.zip",
+            size=750_000_000,
+            md5="071b44018315e034b2c6e8064543d19c",
+        ),
+    )
+
+    @cached_property
+    def sample_rate(self) -> int:
+        """Copies are often resampled."""
+        return 44_100 if self.root is None else super().sample_rate
+
+    def candidates(self, root: Path) -> list[tuple[Path, str]]:
+        """Also as GitHub's button saves it, or with the list moved up beside the audio."""
+        others = [(root / "ESC-50-master", self.landmark), (root, "meta.csv")]
+        return super().candidates(root) + others
+
+    def read(self) -> list[Clip]:
+        moved = not (self.folder / self.landmark).exists()
+        table = read_table(self.folder / ("meta.csv" if moved else self.landmark))
+        if not set(COLUMNS) <= set(table.header):
+            raise damaged(table.path, f"needs the columns {', '.join(COLUMNS)}")
+        clips = []
+        for name, label, source, fold in zip(*map(table.filled_cells, COLUMNS), strict=True):
+            if label not in self.task.classes or fold not in self.folds:
+                raise damaged(table.path, f"gives {name} the class {label!r} and the fold {fold!r}")
+            file = f"audio/{name.removeprefix('audio/')}"
+            clips.append(Clip(file, self.folder / file, (label,), source, fold))
+        return clips

@@ -1,0 +1,5 @@
+# Selected by model=pretrained.
+_target_: audiotag.features.encoder.Encoder
+sr: 16000
+name: ${model.name}
+stored: null  # in a model file, the encoder itself
