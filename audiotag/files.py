@@ -18,6 +18,23 @@ def cache_folder() -> Path:
     return Path(folder).expanduser().absolute()
 
 
+def as_text(file_name: str) -> str:
+    """A name that is UTF-8 on disk, whatever the locale has made of it."""
+    try:
+        return os.fsencode(file_name).decode()
+    except UnicodeError:
+        return file_name
+
+
+def as_file_name(text: str) -> str:
+    """The reverse, for a name that the locale cannot spell."""
+    try:
+        os.fsencode(text)
+    except UnicodeError:
+        return os.fsdecode(text.encode())
+    return text
+
+
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
     """Yield an empty draft, which becomes `path` only once it is complete. Needs a lock held."""

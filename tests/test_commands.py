@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 import audiotag
-from audiotag.config import CONF
+from audiotag.config import CONF, compose
+from audiotag.launch import read_request
 from tests.helpers import (
     QUICK,
     TINY,
@@ -81,20 +82,24 @@ def test_a_mistake_ends_in_a_few_lines(tmp_path, refusing_url, overrides, words)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_table_with_any_names_trains_in_an_ascii_locale(tmp_path):
+@pytest.mark.parametrize("data", [["data=manifest", "data.path=t.csv"], ["data=folder"]])
+def test_any_names_survive_in_an_ascii_locale(tmp_path, data):
     classes = ("=1+1", "[bold]café", "鳥")
-    rows = [f"{n}.WAV;{classes[n % 3]}" for n in range(30)]
-    for number in range(30):
-        write_wav(tmp_path / f"{number}.WAV", noise(1 + number % 2, 16_000, seed=number))
+    rows = [f"{classes[n % 3]}/{n}.WAV;{classes[n % 3]}" for n in range(30)]
+    for number, row in enumerate(rows):
+        path = tmp_path / "données 录音" / row.partition(";")[0]
+        write_wav(path, noise(1 + number % 2, 16_000, seed=number))
     (tmp_path / "t.csv").write_text("\n".join(["File;Label", *rows]), encoding="utf-8-sig")
     env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    overrides = ["data=manifest", "data.path=t.csv", *TINY_CGRNN, *QUICK]
-    result = run_command(*overrides, cwd=tmp_path, env=env)
+    result = run_command(
+        *data, "data.root=données 录音", *TINY_CGRNN, *QUICK, cwd=tmp_path, env=env
+    )
     assert result.returncode == 0, result.stderr
     assert "[bold]caf" in result.stdout
     (run,) = tmp_path.glob("runs/*")
     assert audiotag.load(run).classes == classes
     assert list(read_rows(run / "predictions.csv")[0]) == ["file", "'=1+1", *classes[1:]]
+    assert "鳥" in audiotag_command("report", cwd=tmp_path).stdout
 
 
 def test_prepare_decodes_every_fold_ahead(home_copy, empty_cache, tmp_path):
@@ -122,3 +127,19 @@ def test_a_stopped_run_fails_and_writes_no_result(tmp_path, stop):
     assert process.returncode == 128 + stop and "Traceback" not in errors
     assert list(tmp_path.glob("runs/*/stage1.ckpt"))
     assert not list(tmp_path.glob("runs/*/metrics.json"))
+
+
+@pytest.mark.parametrize(
+    ("table", "jobs", "last"),
+    [
+        ("xu3", 30, ["+experiment=mfb_imd", "data.protocol=paper", "fold=4"]),
+        ("xu4", 9, ["+experiment=mfb_imd", "data.protocol=paper", "fold=eval", "seed=2"]),
+        ("pham3", 1, ["+experiment=cdnn_crnn"]),
+    ],
+)
+def test_each_table_is_the_published_experiment(monkeypatch, table, jobs, last):
+    monkeypatch.setattr(sys, "argv", ["audiotag"])
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
+    request = read_request(["--config-dir", str(PROJECT / "experiments/conf"), f"+table={table}"])
+    assert len(request.configs) == jobs
+    assert request.configs[-1] | {"choices": 0} == compose(last) | {"choices": 0}

@@ -8,6 +8,7 @@ from audiotag.console import console
 from audiotag.corpora.user_corpus import PART_NAMES, UserCorpus
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
+from audiotag.files import as_text
 from audiotag.sound import find_audio
 
 MIN_SUBFOLDERS = 3  # to train, validate and test on different ones
@@ -21,7 +22,7 @@ class Folder(UserCorpus):
 
     @property
     def title(self) -> str:
-        return self.folder.name
+        return as_text(self.folder.name)
 
     def fetch(self) -> Path:
         if self.root is None:
@@ -49,10 +50,10 @@ class Folder(UserCorpus):
         by_subfolder = self.group == "subfolder" or (not self.group and _has_many(places))
         return [
             Clip(
-                file.as_posix(),
+                as_text(file.as_posix()),
                 self.folder / file,
-                (place[0],),
-                f"{place[1]}/" if by_subfolder and place[1:] else "",
+                (as_text(place[0]),),
+                f"{as_text(place[1])}/" if by_subfolder and place[1:] else "",
                 PART_NAMES[file.parts[0].lower()] if is_split else None,
             )
             for file, place in places.items()

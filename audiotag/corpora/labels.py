@@ -17,7 +17,8 @@ GROUP_LIKE = re.compile(
 )
 # What pandas and spreadsheets write for an empty or broken cell.
 NO_VALUE = re.compile(r"nan|<na>|#?n/a|#(ref|value|null|div/0)!|#name\?", re.IGNORECASE)
-PRESENT, ABSENT = ("1", "1.0", "1,0", "true", "yes"), ("0", "0.0", "0,0", "false", "no")
+PRESENT = re.compile(r"1([.,]0*)?(e\+0+)?|true|yes", re.IGNORECASE)
+FLAG = re.compile(r"[01]([.,]0*)?(e\+0+)?|true|yes|false|no", re.IGNORECASE)
 
 Labels = tuple[str, ...]
 
@@ -47,8 +48,8 @@ def read_labels(
 
 def _holds_flags(cells: list[str]) -> bool:
     """Mostly, so that a slip in one cell is reported and does not drop the class."""
-    filled = [cell.lower() for cell in cells if cell]
-    return sum(cell in PRESENT + ABSENT for cell in filled) > 0.8 * len(filled)
+    filled = list(filter(None, cells))
+    return sum(bool(FLAG.fullmatch(cell)) for cell in filled) > 0.7 * len(filled)
 
 
 def _holds_names(cells: list[str]) -> bool:
@@ -60,9 +61,9 @@ def _from_flags(table: Table, columns: list[str]) -> list[Labels]:
     rows: list[list[str]] = [[] for _ in table.rows]
     for column in sorted(columns):
         for line, row, cell in zip(table.rows, rows, table.filled_cells(column), strict=True):
-            if cell.lower() not in PRESENT + ABSENT:
+            if not FLAG.fullmatch(cell):
                 raise UserError(f"{table.path}, line {line}: {column} is {cell!r}, not 0 or 1.")
-            if cell.lower() in PRESENT:
+            if PRESENT.fullmatch(cell):
                 row.append(column)
     return list(map(tuple, rows))
 

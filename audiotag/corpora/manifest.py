@@ -3,16 +3,19 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
-from audiotag.corpora.labels import GROUP_LIKE, read_labels
+from audiotag.corpora.labels import GROUP_LIKE, read_labels, spelling
 from audiotag.corpora.table import Fits, Table, is_audio_name, read_table
 from audiotag.corpora.times import read_times, time_columns
 from audiotag.corpora.user_corpus import PART_NAMES, UserCorpus
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
+from audiotag.files import as_file_name, as_text
 
 FOLD_COLUMN = re.compile(r"fold|split", re.IGNORECASE)
 
@@ -35,7 +38,7 @@ class Manifest(UserCorpus):
 
     @property
     def title(self) -> str:
-        return self.table.path.name
+        return as_text(self.table.path.name)
 
     def fetch(self) -> Path:
         folder = self.table.path.parent if self.root is None else Path(self.root).expanduser()
@@ -58,6 +61,8 @@ class Manifest(UserCorpus):
         labels = read_labels(table, self.label, self.separator, taken)
         groups = _one_spelling(table.filled_cells(group)) if group else [""] * len(files)
         folds = list(map(_fold, table.filled_cells(fold))) if fold else [None] * len(files)
+        if odd := _misspelt_parts(folds):
+            raise UserError(f"{table.path} has the {fold} {odd[0]!r}. Write train, valid or test.")
         times = read_times(table, start_and_end)
         (name, _), count = Counter(
             zip(map(os.path.normpath, files), times, strict=True)
@@ -68,7 +73,7 @@ class Manifest(UserCorpus):
                 "one row, with its labels separated by semicolons."
             )
         return [
-            Clip(name, self.folder / name, tags, group, fold, "", *span)
+            Clip(name, self.folder / as_file_name(name), tags, group, fold, "", *span)
             for name, tags, group, fold, span in zip(
                 files, labels, groups, folds, times, strict=True
             )
@@ -97,7 +102,13 @@ class Manifest(UserCorpus):
 
 
 def _fold(cell: str) -> str:
-    return PART_NAMES.get(cell.lower(), cell.removesuffix(".0"))  # as spreadsheets write numbers
+    return PART_NAMES.get(spelling(cell), cell.removesuffix(".0"))  # as spreadsheets write numbers
+
+
+def _misspelt_parts(folds: Sequence[str | None]) -> list[str]:
+    """A test clip under another name would be trained on."""
+    others = {name for name in folds if name} - PART_NAMES.keys() if "train" in folds else set()
+    return [name for name in sorted(others) if get_close_matches(name, ["train", "test"], 1, 0.7)]
 
 
 def _one_spelling(groups: list[str]) -> list[str]:

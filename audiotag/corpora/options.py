@@ -8,6 +8,7 @@ from pathlib import Path
 
 from audiotag.corpora.folder import Folder
 from audiotag.corpora.manifest import Manifest
+from audiotag.corpora.table import is_audio_name
 from audiotag.corpora.user_corpus import UserCorpus
 from audiotag.errors import UserError
 from audiotag.parts import checked_arguments
@@ -19,6 +20,8 @@ def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCo
     given = {key: value for key, value in options.items() if value is not None}
     if not data.exists():
         raise UserError(f"{data} does not exist.")
+    if is_audio_name(data.name) and data.is_file():
+        raise UserError(f"{data} is one recording. Give a folder of classes, or a table.")
     if not data.is_dir():
         return Manifest(**checked_arguments("data", Manifest, given | {"path": str(data)}))
     if unfit := [key for key in given if key not in FOLDER_OPTIONS]:

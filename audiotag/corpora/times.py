@@ -9,7 +9,7 @@ IN_SECONDS = r"([ _-]?time)?([ _-]?\(?(s|secs?|seconds)\)?)?"
 START = re.compile(f"(start|begin|onset){IN_SECONDS}", re.IGNORECASE)
 END = re.compile(f"(end|stop|offset){IN_SECONDS}", re.IGNORECASE)
 TIME_LIKE = re.compile(r"(start|begin|onset|end|offset)([ _(-].*|time)?", re.IGNORECASE)
-CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e-\d+)?|[.,]\d+)", re.ASCII)
+CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:[eE][-+]?\d\d?)?|[.,]\d+)", re.ASCII)
 
 
 def time_columns(table: Table, start: str | None, end: str | None) -> list[str]:

@@ -143,7 +143,7 @@ class UserCorpus(Corpus):
 
     def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
         train, test = super().divide(fold)
-        if fold != "test" and "train" in self.folds:  # the test part teaches nothing
+        if fold != "test":  # the test part teaches nothing
             train = [clip for clip in train if clip.fold != "test"]
         return _apart_from(test, train), test
 

@@ -57,7 +57,8 @@ def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
 def _write_latex(report: Report, path: Path) -> None:
     tables = ["% Needs \\usepackage{booktabs,graphicx}\n"]
     for section in report.sections:
-        sentences = [f"{layout.caption(section)}.", *section.warnings, *section.notes]
+        sentences = [f"{layout.caption(section)}.", *section.warnings]
+        tables += [f"% {note.translate(LATEX_ESCAPES)}" for note in section.notes]
         tables.append(_latex_table(layout.score_grid(section), " ".join(sentences)))
         if section.comparisons:
             caption = f"{section.title}. {layout.comparison_caption(section)}."

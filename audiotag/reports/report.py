@@ -102,7 +102,7 @@ def _section(
     if any(samples[system].seed_variance() is None for system in systems):
         notes.append(
             "With one seed, luck in training is judged from the spread between folds."
-            if len(folds) > 1
+            if all(len(system.folds) > 1 for system in systems)
             else "With one seed and one fold, luck in training is unknown. Add seed=0,1,2."
         )
     protocols = {run.metrics["protocol"] for run in runs}

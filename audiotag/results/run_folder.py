@@ -46,7 +46,8 @@ class RunFolder:
         write_text(self.path / "config.yaml", text)
 
     def read_config(self) -> dict[str, Any]:
-        return yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader)
+        # Not the faster C loader, which refuses a path that the locale could not decode.
+        return yaml.safe_load((self.path / "config.yaml").read_bytes())
 
     def write_splits(self, rows: Sequence[tuple[str, Clip, str]]) -> None:
         """Each row is a part, a clip and the digest of its audio."""

@@ -124,7 +124,7 @@ def test_background_is_no_class_unless_the_task_is_scenes(folder):
     assert manifest(folder, text, task_="scenes").task.classes == ("Background", "café")
 
 
-@pytest.mark.parametrize("start", ["61.5", "61,5", "1:01.5", "00:01:01.500"])
+@pytest.mark.parametrize("start", ["61.5", "6.15E+01", "61,5", "1:01.5", "00:01:01.500"])
 def test_times_in_any_usual_form(folder, start):
     assert manifest(folder, timed(start, "1:00:00")).listed[0].times == (61.5, 3600)
 
@@ -191,6 +191,7 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
             {},
             "data.label=A,B",
         ),
+        (text_of().replace(",0\r", ",train\r").replace(",1\r", ",tset\r"), {}, "the fold 'tset'"),
         (timed("2", "1"), {}, "line 2: '2' to '1' is not a stretch of time"),
         (timed("", "1"), {}, "line 2: '' to '1' is not a stretch of time"),
         (
