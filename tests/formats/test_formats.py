@@ -34,7 +34,8 @@ def test_an_old_run_prints_its_score(folder, capsys):
 def test_old_runs_give_a_report_and_a_status(tmp_path):
     result = audiotag_command("report", HERE, "--output=r.html", "--output=r.csv", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    means = [float(row["value"]) for row in read_rows(tmp_path / "r.csv") if row["class"] == "mean"]
-    saved = [RunFolder(HERE / folder).read_metrics()["score"] for folder in sorted(SCORES)]
+    rows = [row for row in read_rows(tmp_path / "r.csv") if row["kind"] == "score"]
+    means = sorted(float(row["value"]) for row in rows if row["class"] == "mean")
+    saved = sorted(RunFolder(HERE / folder).read_metrics()["score"] for folder in SCORES)
     assert means == pytest.approx(saved)
     assert f"{len(SCORES)} finished" in audiotag_command("status", HERE, cwd=tmp_path).stdout
