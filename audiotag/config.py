@@ -92,7 +92,8 @@ def _nearest_key(key: str) -> str:
     for path in CONF.rglob("*.yaml"):
         is_global = path.parent == CONF or "@package _global_" in path.read_text()
         content = OmegaConf.to_container(OmegaConf.load(path))
-        known.update(_keys(content, "" if is_global else f"{path.parent.name}."))
+        group = ".".join(path.parent.relative_to(CONF).parts)
+        known.update(_keys(content, "" if is_global else f"{group}."))
         known.add(path.parent.name)
     if key in known:
         return "It belongs to an option that is not selected. "

@@ -64,9 +64,6 @@ class Sound:
         if not self.samples:
             raise UserError(f"{self.name}: holds no samples")
 
-    def whole(self) -> np.ndarray:
-        return np.concatenate(list(self), axis=1)
-
 
 class AudioDigest:
     """Passes on a sound's blocks, and notes what tells its samples from any others."""

@@ -17,6 +17,7 @@ import torch
 from audiotag.config import compose
 from audiotag.features.automatic import follow_data
 from audiotag.inference.tagger import Tagger
+from audiotag.sound import Sound
 from audiotag.task import Task
 from audiotag.training.datamodule import AudioDataModule
 from audiotag.training.job import Job
@@ -138,6 +139,10 @@ def call(hertz, seconds, rate=8_000, seed=0, at=None):
     sounding = True if at is None else (at <= time) & (time < at + 0.3)
     tone = 0.2 * np.sin(2 * np.pi * hertz * time) * sounding
     return (0.3 * noise(1, len(time), seed=seed) + tone).astype(np.float32)
+
+
+def read_audio(path):
+    return np.hstack(list(Sound.open(path)))
 
 
 def read_rows(path):

@@ -58,6 +58,7 @@ def test_any_path_arrives_unchanged(name):
         ("+logger.project=x", "logger has no _target_"),
         ("features=trainable_mel +features.n_mel=3", "unexpected keyword argument 'n_mel'"),
         ("features=raw features.n_mels=3", "belongs to an option that is not selected"),
+        ("hydra.launcher.partition=a", "belongs to an option that is not selected"),
         ("features=mbf", "features=mbf does not exist. Did you mean mfb?"),
         ("+experiment=mfb_idm", "Did you mean mfb_imd?"),
         ("experiment=mfb", "+experiment=mfb"),

@@ -7,20 +7,16 @@ from scipy.io import wavfile
 
 from audiotag import UserError
 from audiotag.sound import Sound, find_audio, resampled
-from tests.helpers import noise, write_compressed, write_wav
+from tests.helpers import noise, read_audio, write_compressed, write_wav
 
 TONE = 0.3 * np.sin(np.arange(132_300) * 0.1 + np.array([[0], [1]])).astype(np.float32)
-
-
-def read(path):
-    return Sound.open(path).whole()
 
 
 def test_reads_channels_first_under_any_name(tmp_path):
     stereo = noise(2, 500)
     path = write_wav(tmp_path / "a.wav", stereo, 8000).rename(tmp_path / "take=1, (é).RAW")
     assert Sound.open(path).rate == 8000
-    np.testing.assert_array_equal(read(path), stereo)
+    np.testing.assert_array_equal(read_audio(path), stereo)
 
 
 @pytest.mark.parametrize(
@@ -36,21 +32,21 @@ def test_damaged_files_are_named_with_their_cause(tmp_path, damage, cause):
     path = write_wav(tmp_path / "bad.wav", noise(2, 1000), subtype="PCM_16")
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(UserError, match=rf"bad\.wav: {cause}"):
-        read(path)
+        read_audio(path)
 
 
 def test_a_streamed_wav_of_unknown_size_is_read_whole(tmp_path):
     path = write_wav(tmp_path / "a.wav", noise(1, 1000), subtype="PCM_16")
     data = path.read_bytes()
     path.write_bytes(data[:40] + b"\xff" * 4 + data[44:])
-    assert read(path).shape == (1, 1000)
+    assert read_audio(path).shape == (1, 1000)
 
 
 def test_nan_samples_and_missing_files_are_refused(tmp_path):
     with pytest.raises(UserError, match="NaN"):
-        read(write_wav(tmp_path / "a.wav", np.full((1, 9), np.nan)))
+        read_audio(write_wav(tmp_path / "a.wav", np.full((1, 9), np.nan)))
     with pytest.raises(UserError, match="No such file"):
-        read(tmp_path / "b.wav")
+        read_audio(tmp_path / "b.wav")
 
 
 @pytest.mark.parametrize(("hertz", "amplitude"), [(1000, 1), (9000, 0)])
@@ -73,26 +69,26 @@ def test_each_format_is_read_whole_or_found_cut_short(tmp_path, suffix):
         write_compressed(path, waveform, 44_100, movflags="faststart")
     else:
         soundfile.write(path, waveform.T, 44_100)
-    found = read(path)
+    found = read_audio(path)
     assert 0 <= found.shape[1] - waveform.shape[1] < 1024
     assert np.abs(found[:, : waveform.shape[1]] - waveform).mean() < 0.01
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(UserError, match=rf"a\.{suffix}: (cut short|cannot be read)"):
-        read(path)
+        read_audio(path)
 
 
 def test_a_variable_rate_mp3_without_a_header_is_read_to_its_end(tmp_path):
     waveform = np.hstack([5 * noise(1, 20_000), np.zeros((1, 400_000), np.float32)]).clip(-1, 1)
     path = write_compressed(tmp_path / "a.MP3", waveform, 44_100, write_xing="0")
     assert soundfile.info(path).frames < 300_000  # the trap
-    assert read(path).shape[1] == pytest.approx(420_000, abs=3000)
+    assert read_audio(path).shape[1] == pytest.approx(420_000, abs=3000)
 
 
 def test_a_playlist_under_an_audio_name_opens_nothing_else(tmp_path):
     write_wav(tmp_path / "secret.wav", TONE, subtype="PCM_16")
     (tmp_path / "a.m4a").write_text("ffconcat version 1.0\nfile secret.wav\n")
     with pytest.raises(UserError, match="cannot be read as audio"):
-        read(tmp_path / "a.m4a")
+        read_audio(tmp_path / "a.m4a")
 
 
 @pytest.mark.parametrize(
@@ -112,7 +108,7 @@ def test_other_projects_odd_files_equal_scipys_reading_or_are_refused(real_data)
     refused = []
     for path in (real_data / "formats").rglob("*.wav"):
         try:
-            found = read(path)
+            found = read_audio(path)
         except UserError:
             refused.append(path.stem)
             continue

@@ -56,6 +56,7 @@ class Manifest(UserCorpus):
             fold = self._column("fold", self.fold, self._holds_parts)
         start_and_end = time_columns(table, self.start, self.end)
         taken = [name for name in (file, group, fold, *start_and_end) if name]
+        taken += [c for c in table.header if FOLD_COLUMN.fullmatch(c) or self._holds_parts(c)]
 
         files = [cell.replace("\\", "/") for cell in table.filled_cells(file)]
         labels = read_labels(table, self.label, self.separator, taken)

@@ -109,6 +109,11 @@ def test_several_labels_in_a_cell_make_tags(folder, cell):
     assert corpus.task.kind == "tags" and corpus.clips[0].labels == ("café", "鳥")
 
 
+def test_an_ignored_fold_column_is_no_class(folder):
+    text = text_of(FLAGS).replace(",2\r", ",1\r")
+    assert manifest(folder, text, fold="none").task.classes == ("café", "鳥")
+
+
 def test_a_comma_may_be_part_of_a_name(folder):
     corpus = manifest(folder, text_of().replace("鳥", '"Chicken, rooster"'))
     assert corpus.task.classes == ("Chicken, rooster", "café")

@@ -8,9 +8,8 @@ from audiotag.config import compose
 from audiotag.features.cqt import ConstantQ
 from audiotag.features.front_end import FrontEnd
 from audiotag.features.spectrograms import FLOOR
-from audiotag.sound import Sound
 from experiments.plain_spectrograms import nnaudio_layer
-from tests.helpers import noise
+from tests.helpers import noise, read_audio
 
 TOLERANCES = {"gammatone": 1e-5, "logmel": 1e-5, "cqt": 1e-3}
 TIME = np.arange(96_001) / 48_000
@@ -49,7 +48,7 @@ def test_values_equal_nnaudio(error_on, signal):
 
 def test_values_equal_nnaudio_on_a_real_scene(error_on, real_data):
     (path,) = real_data.glob("tau2019/*/audio/park-*.wav")
-    assert error_on(Sound.open(path).whole().mean(0)[:144_000]) < 1
+    assert error_on(read_audio(path).mean(0)[:144_000]) < 1
 
 
 @pytest.mark.parametrize(

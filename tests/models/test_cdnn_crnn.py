@@ -8,10 +8,9 @@ from torch.nn import functional as F
 from audiotag.corpora.tau2019 import Tau2019
 from audiotag.models.network import Patching
 from audiotag.models.pooling import AttentionPooling
-from audiotag.sound import Sound
 from audiotag.training.embeddings import embed
 from experiments.plain_cdnn_crnn import as_images, plain_copy
-from tests.helpers import make_tagger, noise
+from tests.helpers import make_tagger, noise, read_audio
 
 
 def scene_tagger(*overrides):
@@ -78,7 +77,7 @@ def test_original_clips_give_14_patches_side_by_side(real_data):
     tagger = scene_tagger("model.width=0.01")
     paths = list(real_data.glob("tau2019/*/audio/*.wav"))
     embeddings = list(
-        embed(tagger, (Sound.open(p).whole() for p in paths), tagger.network.patching.score_hop)
+        embed(tagger, (read_audio(p) for p in paths), tagger.network.patching.score_hop)
     )
     assert [values.shape[:2] for values in embeddings] == [(1, 14)] * 10
     assert tagger.network.patching == Patching(128, 128, 128, 128)
