@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from audiotag.corpora.corpus import Corpus
+from audiotag.corpora.corpus import FINAL_SETS, Corpus
 from audiotag.corpora.labels import rival_spellings, spelling
 from audiotag.data.clips import Clip
 from audiotag.data.splits import Split, draw_folds, hold_out_validation, joined_groups
@@ -81,6 +81,11 @@ class UserCorpus(Corpus):
         if clips[0].fold is not None:
             return clips
         labels, groups = [clip.labels or ("",) for clip in clips], [clip.group for clip in clips]
+        if len(set(groups)) < 3:
+            raise UserError(
+                f"{self.title} holds {len(set(groups))} recording(s) or group(s). Training, "
+                "validation and test each need their own, so add more."
+            )
         folds = draw_folds(labels, groups, self.split_seed)
         return [replace(clip, fold=fold) for clip, fold in zip(clips, folds, strict=True)]
 
@@ -133,7 +138,8 @@ class UserCorpus(Corpus):
     def folds(self) -> tuple[str, ...]:
         names = {clip.fold or "" for clip in self.clips}
         # Numbers in their order; of train and test, test is the one to score.
-        return tuple(sorted(names, key=lambda n: (n != "test", n != "valid", n.zfill(12))))
+        rotating = sorted(names, key=lambda name: (name != "valid", name.zfill(12)))
+        return tuple(sorted(rotating, key=lambda name: (name != "test", not _is_final(name))))
 
     def fold_named(self, fold: int | str | None) -> str:
         return super().fold_named(PART_NAMES.get(str(fold).lower(), fold))
@@ -143,9 +149,7 @@ class UserCorpus(Corpus):
 
     def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
         train, test = super().divide(fold)
-        if fold != "test":  # the test part teaches nothing
-            train = [clip for clip in train if clip.fold != "test"]
-        return _apart_from(test, train), test
+        return _apart_from(test, [clip for clip in train if not _is_final(clip.fold)]), test
 
     def hold_out(self, train: list[Clip], test: list[Clip]) -> Split:
         given = [clip for clip in train if clip.fold == "valid"]
@@ -155,7 +159,7 @@ class UserCorpus(Corpus):
 
     def notes(self, fold: str) -> list[str]:
         used = {clip for _, clip in self.split(fold)}
-        left_out = sum(clip not in used and clip.fold != "test" for clip in self.clips)
+        left_out = sum(clip not in used and not _is_final(clip.fold) for clip in self.clips)
         notes = [f"{left_out} clip(s) were left out of training: their groups are also held out."]
         notes *= bool(left_out)
         if self.task_ is None and self.kind == "scenes" and self.typical[0] > LONG:
@@ -164,6 +168,11 @@ class UserCorpus(Corpus):
                 "somewhere in it, add data.task=tags."
             )
         return notes
+
+
+def _is_final(fold: str | None) -> bool:
+    """A final test set teaches nothing, whichever fold is scored."""
+    return str(fold).lower() in FINAL_SETS
 
 
 def _apart_from(held_out: list[Clip], clips: list[Clip]) -> list[Clip]:

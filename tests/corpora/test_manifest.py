@@ -143,14 +143,17 @@ def test_parts_of_one_file_stay_together_whatever_their_groups_say(folder):
         assert len({(clip.file, clip.fold) for clip in corpus.clips}) == len(ROWS)
 
 
-def test_given_training_validation_and_test_parts_are_used_as_such(folder):
-    parts = ["Train", "val", "TEST"]
+@pytest.mark.parametrize("final", ["TEST", "eval"])
+def test_given_training_validation_and_test_parts_are_used_as_such(folder, final):
+    parts = ["Train", "val", final]
     rows = [[*row[:3], parts[int(row[3])]] for row in ROWS]
-    corpus = manifest(folder, text_of([[*HEADER[:3], "subset"], *rows]))
+    corpus = manifest(
+        folder, text_of([[*HEADER[:3], "split" if final == "eval" else "subset"], *rows])
+    )
     split = corpus.split(corpus.fold_named(None))
     assert [clip.file for _, clip in split] == [row[0] for row in ROWS]
     assert [len(part) for part in vars(split).values()] == [8, 8, 8]
-    assert not {clip.fold for _, clip in corpus.split("valid")} & {"test"}
+    assert not {clip.fold for _, clip in corpus.split("valid")} & {final.lower()}
 
 
 def test_without_folds_five_are_drawn_by_group(folder):
@@ -197,6 +200,7 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
             "data.label=A,B",
         ),
         (text_of().replace(",0\r", ",train\r").replace(",1\r", ",tset\r"), {}, "the fold 'tset'"),
+        (text_of(), {"group": "label", "fold": "none"}, "holds 2 recording(s) or group(s)"),
         (timed("2", "1"), {}, "line 2: '2' to '1' is not a stretch of time"),
         (timed("", "1"), {}, "line 2: '' to '1' is not a stretch of time"),
         (

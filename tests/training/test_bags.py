@@ -6,11 +6,21 @@ from hypothesis import strategies as st
 
 import audiotag
 from audiotag.config import compose
+from audiotag.results.run_folder import RunFolder
 from audiotag.task import Task
 from audiotag.training.bags import Bags
 from audiotag.training.batches import Epoch
 from audiotag.training.job import Job
-from tests.helpers import TINY_CGRNN, TINY_CNN, TINY_TWO_STAGE, call, data_of, read_rows, write_wav
+from tests.helpers import (
+    TINY_CGRNN,
+    TINY_CNN,
+    TINY_TWO_STAGE,
+    call,
+    data_of,
+    read_rows,
+    weights_of,
+    write_wav,
+)
 
 PITCHES = {"low": 600, "high": 2200, "background": 0}
 
@@ -35,6 +45,21 @@ def test_a_timeline_finds_events_that_training_was_never_shown_the_times_of(
         events = tagger.timeline(call(PITCHES[name], 60, seed=99 + seed, at=at), 8000).events
         assert [event.label for event in events] == [name] * (name != "background")
         assert all(event.start <= at < event.end <= event.start + 4 for event in events)
+
+
+def test_chosen_clips_and_a_falling_rate_resume_exactly(weakly_labelled, tmp_path, monkeypatch):
+    overrides = [*TINY_CNN, *weakly_labelled, "trainer.max_epochs=4", "recipe.min_steps=3"]
+    undisturbed = Job(compose([*overrides, f"output={tmp_path}/a"])).run()
+
+    def fail(run, epochs):
+        if len(epochs) == 2:
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(RunFolder, "write_history", fail)
+        Job(compose([*overrides, f"output={tmp_path}/b"])).run()
+    resumed = Job(compose([*overrides, f"output={tmp_path}/b"])).run()
+    torch.testing.assert_close(weights_of(resumed), weights_of(undisturbed), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("kind", ["tags", "scenes"])
