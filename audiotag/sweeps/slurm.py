@@ -30,9 +30,11 @@ def with_profile(spec: dict[str, Any], hydra_overrides: list[str]) -> dict[str, 
     if "profile" not in spec:
         return spec
     path = Path(spec["profile"] or platformdirs.user_config_path("audiotag") / "slurm.yaml")
-    if not spec["profile"] and not path.exists():
+    if not (path := path.expanduser()).is_file():
+        if spec["profile"]:
+            raise UserError(f"hydra.launcher.profile={path} is not a file.")
         return spec
-    saved = yaml.safe_load(path.expanduser().read_bytes()) or {}
+    saved = yaml.safe_load(path.read_bytes()) or {}
     if not isinstance(saved, dict):
         raise UserError(f"{path} must hold lines such as `partition: gpu`.")
     console.print(f"Using the profile {path}")

@@ -109,6 +109,19 @@ def test_a_setting_that_differs_along_with_an_option_is_in_the_name(tmp_path):
     assert section.comparisons[0].verdict.startswith("better in this run; one seed cannot")
 
 
+def test_a_group_of_the_users_own_names_the_systems_and_many_meet_only_the_best(tmp_path):
+    for number in range(7):
+        run = CORPUS.write_run(
+            tmp_path, [f"recipe.batch_size={number + 1}"], skill=1 + 4 * (number == 3)
+        )
+        config = run.read_config()
+        run.write_config(config | {"choices": config["choices"] | {"ablation": f"v{number}"}})
+    section = only_section(tmp_path)
+    assert names(section) == [f"ablation=v{number}" for number in range(7)]
+    assert [c.system for c in section.comparisons] == ["ablation=v3"] * 6
+    assert section.corrected_for == 21
+
+
 def test_debug_unfinished_damaged_and_copied_runs_do_not_count(tmp_path):
     run = CORPUS.write_run(tmp_path)
     shutil.copytree(run.path, tmp_path / "backup" / run.path.name)
