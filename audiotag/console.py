@@ -1,6 +1,8 @@
 """The terminal: messages and progress bars. File and class names are never read as markup."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from rich import progress
@@ -8,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -29,6 +32,17 @@ def progress_bar(*columns: progress.ProgressColumn) -> progress.Progress:
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str
+) -> dict[Item, Result]:
+    """Ctrl-C waits only for the items that have begun."""
+    pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
+    try:
+        return dict(zip(items, track(pool.map(work, items), description, len(items)), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def print_whole(table: Table) -> None:

@@ -48,9 +48,7 @@ def read_request(arguments: Sequence[str]) -> Request:
         request.launcher = {} if choice == "basic" else launcher
         request.hydra_overrides = list(running.overrides.hydra)
         # Hydra would ignore a launcher without -m, and so train on a cluster's login node.
-        request.is_sweep |= (
-            running.mode == RunMode.MULTIRUN or choice != "basic" or len(request.configs) > 1
-        )
+        request.is_sweep |= running.mode == RunMode.MULTIRUN or choice != "basic"
 
     sys.argv[1:] = map(quote_text, arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors and leave them to us

@@ -51,3 +51,8 @@ class Task:
     def pool_clips(self, scores: Tensor) -> Tensor:
         """(clips, classes) -> (classes,). A tag may sound anywhere; a scene lasts throughout."""
         return scores.amax(0) if self.kind == "tags" else scores.mean(0)
+
+    def pool_recordings(self, recordings: Iterable[Tensor]) -> Tensor:
+        """(clips, classes) for each recording -> (recordings, classes)"""
+        rows = list(map(self.pool_clips, recordings))
+        return torch.stack(rows) if rows else torch.empty(0, len(self.classes))

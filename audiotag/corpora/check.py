@@ -1,16 +1,14 @@
 """`audiotag check`: what a user's data holds, and what is wrong with it."""
 
-import os
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rich import box
 from rich.table import Table
 
-from audiotag.console import console, print_whole, track
+from audiotag.console import console, map_in_threads, print_whole
 from audiotag.corpora.options import as_options
 from audiotag.corpora.user_corpus import UserCorpus
 from audiotag.data.clips import Clip
@@ -25,12 +23,7 @@ class Check:
     def __init__(self, corpus: UserCorpus) -> None:
         self.corpus = corpus
         paths = list(dict.fromkeys(clip.path for clip in corpus.grouped))
-        pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
-        try:
-            results = track(pool.map(inspect_file, paths), "Reading", len(paths))
-            found = dict(zip(paths, results, strict=True))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        found = map_in_threads(inspect_file, paths, "Reading")
         self.facts: dict[Path, FileFacts] = {}
         self.clips: list[Clip] = []  # the usable ones
         self.faults = [str(result) for result in found.values() if isinstance(result, UserError)]

@@ -20,6 +20,11 @@ from audiotag.task import Task
 FINAL_SETS = ("eval", "leaderboard", "test")
 
 
+def is_final(fold: str | None) -> bool:
+    """A final test set, rather than one fold of a cross-validation."""
+    return str(fold).lower() in FINAL_SETS
+
+
 @dataclass(kw_only=True)
 class Corpus(ABC):
     """Its fields are the keys of `data` in the config."""
@@ -82,7 +87,7 @@ class Corpus(ABC):
 
     def folds_pooled_with(self, fold: str) -> list[str]:
         """The cross-validation that `fold` is part of. A final test set stands alone."""
-        rotating = [name for name in self.folds if name.lower() not in FINAL_SETS]
+        rotating = [name for name in self.folds if not is_final(name)]
         return rotating if fold in rotating else [fold]
 
     def published_pooled(self, system: str, fold: str) -> dict[str, list[float]]:

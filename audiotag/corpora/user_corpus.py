@@ -11,7 +11,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from audiotag.corpora.corpus import FINAL_SETS, Corpus
+from audiotag.corpora.corpus import Corpus, is_final
 from audiotag.corpora.labels import rival_spellings, spelling
 from audiotag.data.clips import Clip
 from audiotag.data.splits import Split, draw_folds, hold_out_validation, joined_groups
@@ -45,10 +45,14 @@ class UserCorpus(Corpus):
     def listed(self) -> list[Clip]:
         return self.list_clips()
 
+    @cached_property
+    def classes(self) -> set[str]:
+        names = {name for clip in self.listed for name in clip.labels or ()}
+        return {name for name in names if not self.is_background(name)}
+
     def questions(self) -> list[str]:
         """What the user must settle before training."""
-        names = {name for clip in self.listed for name in clip.labels or ()}
-        rivals = rival_spellings(name for name in names if not self.is_background(name))
+        rivals = rival_spellings(self.classes)
         return [f"{self.title} has the labels {pair}. Use one spelling." for pair in rivals]
 
     def is_background(self, label: str) -> bool:
@@ -60,9 +64,7 @@ class UserCorpus(Corpus):
     @cached_property
     def grouped(self) -> list[Clip]:
         """The listed clips, less their background labels, and each in a group."""
-        names = {name for clip in self.listed for name in clip.labels or ()}
-        kept = {name for name in names if not self.is_background(name)}
-        links = []
+        kept, links = self.classes, []
         for clip in self.listed:
             file = posixpath.normpath(clip.file)
             recording = file if self.group == "none" else PIECE_OF_RECORDING.sub("", file)
@@ -101,7 +103,7 @@ class UserCorpus(Corpus):
 
     @cached_property
     def task(self) -> Task:
-        classes = tuple(sorted({name for clip in self.clips for name in clip.labels or ()}))
+        classes = tuple(sorted(self.classes))
         if len({clip.labels for clip in self.clips}) < 2:
             raise UserError(
                 f"{self.title} has only the label {', '.join(classes) or self.background}. "
@@ -139,7 +141,7 @@ class UserCorpus(Corpus):
         names = {clip.fold or "" for clip in self.clips}
         # Numbers in their order; of train and test, test is the one to score.
         rotating = sorted(names, key=lambda name: (name != "valid", name.zfill(12)))
-        return tuple(sorted(rotating, key=lambda name: (name != "test", not _is_final(name))))
+        return tuple(sorted(rotating, key=lambda name: (name != "test", not is_final(name))))
 
     def fold_named(self, fold: int | str | None) -> str:
         return super().fold_named(PART_NAMES.get(str(fold).lower(), fold))
@@ -149,7 +151,8 @@ class UserCorpus(Corpus):
 
     def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
         train, test = super().divide(fold)
-        return _apart_from(test, [clip for clip in train if not _is_final(clip.fold)]), test
+        # A final test set teaches nothing, whichever fold is scored.
+        return _apart_from(test, [clip for clip in train if not is_final(clip.fold)]), test
 
     def hold_out(self, train: list[Clip], test: list[Clip]) -> Split:
         given = [clip for clip in train if clip.fold == "valid"]
@@ -159,7 +162,7 @@ class UserCorpus(Corpus):
 
     def notes(self, fold: str) -> list[str]:
         used = {clip for _, clip in self.split(fold)}
-        left_out = sum(clip not in used and not _is_final(clip.fold) for clip in self.clips)
+        left_out = sum(clip not in used and not is_final(clip.fold) for clip in self.clips)
         notes = [f"{left_out} clip(s) were left out of training: their groups are also held out."]
         notes *= bool(left_out)
         if self.task_ is None and self.kind == "scenes" and self.typical[0] > LONG:
@@ -168,11 +171,6 @@ class UserCorpus(Corpus):
                 "somewhere in it, add data.task=tags."
             )
         return notes
-
-
-def _is_final(fold: str | None) -> bool:
-    """A final test set teaches nothing, whichever fold is scored."""
-    return str(fold).lower() in FINAL_SETS
 
 
 def _apart_from(held_out: list[Clip], clips: list[Clip]) -> list[Clip]:

@@ -12,14 +12,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from audiotag import audio
-from audiotag.console import console, track
+from audiotag.console import console, map_in_threads
 from audiotag.errors import UserError
 from audiotag.files import cache_folder, write_text
 from audiotag.locks import locked, require_lock
@@ -81,13 +80,11 @@ class WaveformStore:
         write_text(self._index_path, json.dumps(index))
         with self._samples_path.open("ab") as file:
             writer = _Writer(file, index, self._index_path, self.sample_rate, self.mono)
-            pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
             try:
-                outcomes = track(pool.map(writer.add, paths), "Decoding", len(paths))
-                return {path: fault for path, fault in zip(paths, outcomes, strict=True) if fault}
+                outcomes = map_in_threads(writer.add, paths, "Decoding")
             finally:
-                pool.shutdown(cancel_futures=True)
                 writer.save()
+        return {path: fault for path, fault in outcomes.items() if fault}
 
 
 class _Writer:

@@ -73,10 +73,7 @@ class Encoder(nn.Module):
         if samples > most:
             raise ValueError(f"{self.name} hears {most / 16_000:.1f} s; lower data.clip_seconds")
         states = self.model(self.inputs(waveforms)).last_hidden_state  # (batch, steps, values)
-        if self.model.config.model_type == "whisper":  # the rest is padding
-            return states[:, : -(-samples // 320)].mean(1)
-        # AST's first two tokens sum up the clip.
-        return states[:, :2].mean(1) if hasattr(self.inputs, "length") else states.mean(1)
+        return states[:, : self.inputs.useful_steps(samples)].mean(1)
 
 
 def _drop_weights(module: nn.Module, state: dict[str, Any], prefix: str, _: Any) -> None:

@@ -1,5 +1,6 @@
 """What each family of pretrained encoders expects. Hugging Face computes this in NumPy, which
-could neither run on a GPU nor be exported. Each maps (batch, samples) to the encoder's input."""
+could neither run on a GPU nor be exported. Each maps (batch, samples) to the encoder's input,
+and says how many of the encoder's first output steps make the embedding."""
 
 from typing import Any
 
@@ -42,6 +43,9 @@ class KaldiBands(nn.Module):
         levels = (power @ self.bands).clamp(min=torch.finfo().eps).log()
         return (F.pad(levels, (0, 0, 0, self.length - levels.shape[1])) - self.mean) / self.scale
 
+    def useful_steps(self, samples: int) -> int | None:
+        return 2  # the tokens that sum up the clip
+
 
 class WhisperBands(nn.Module):
     """(batch, bands, frames)"""
@@ -62,6 +66,9 @@ class WhisperBands(nn.Module):
         levels = (_power(framed * self.window) @ self.bands).clamp(min=1e-10).log10().mT
         return (levels.maximum(levels.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
+    def useful_steps(self, samples: int) -> int | None:
+        return -(-samples // 320)  # the rest is padding
+
 
 class Waveform(nn.Module):
     """For wav2vec 2.0 and its kin: (batch, samples)"""
@@ -77,3 +84,6 @@ class Waveform(nn.Module):
             return waveforms
         centred = waveforms - waveforms.mean(1, keepdim=True)
         return centred / (centred.square().mean(1, keepdim=True) + 1e-7).sqrt()
+
+    def useful_steps(self, samples: int) -> int | None:
+        return None  # all

@@ -4,8 +4,6 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from audiotag.console import console, track
 from audiotag.corpora.labels import spelling
 from audiotag.corpora.user_corpus import UserCorpus
@@ -36,7 +34,7 @@ def evaluate(tagger: Tagger, run: RunFolder, corpus: UserCorpus, output: list[Pa
     recordings = Recordings(clips, store, entries)
     waveforms = (recordings[row] for row in track(range(len(clips)), "Scoring"))
     by_clip = list(tagger.score_clips(waveforms))
-    scores = torch.stack(list(map(task.pool_clips, by_clip)))
+    scores = task.pool_recordings(by_clip)
     metrics = {"metric": task.metric, **measure(task, clips, scores), "notes": []}
     metrics |= detection(task, tagger.thresholds, clips, by_clip, recordings.seconds)
     if (run.path / "splits.csv").exists():

@@ -25,14 +25,12 @@ def export_onnx(tagger: Tagger, path: Path) -> float:
     model = _convert(tagger, torch.from_numpy(clips[:2]))
     task = tagger.task
     metadata = {
-        "classes": list(task.classes),
-        "sample_rate": tagger.sample_rate,
-        "thresholds": [tagger.thresholds[name] for name in task.classes],
-    }
-    for key, value in {
-        **{k: json.dumps(v) for k, v in metadata.items()},
+        "classes": json.dumps(task.classes),
+        "sample_rate": str(tagger.sample_rate),
+        "thresholds": json.dumps([tagger.thresholds[name] for name in task.classes]),
         "task": task.kind,
-    }.items():
+    }
+    for key, value in metadata.items():
         model.metadata_props.add(key=key, value=value)
     content = model.SerializeToString()
 

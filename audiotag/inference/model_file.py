@@ -93,12 +93,10 @@ def load_model(
     tagger = _read(path, trust)
     if precision is not None:
         tagger.thresholds = _thresholds_for(precision, RunFolder(path.parent), tagger)
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        return tagger.to(
-            "cuda"
-            if device == "auto" and torch.cuda.is_available()
-            else device.replace("auto", "cpu")
-        )
+        return tagger.to(device)
     except (RuntimeError, AssertionError) as error:
         raise UserError(
             f"The device {device} cannot be used: {str(error).splitlines()[0]}"

@@ -122,8 +122,7 @@ class Tagger(nn.Module):
 
     def score(self, recordings: Iterable[np.ndarray], hop: int | None = None) -> Tensor:
         """Waveforms of any length at the model's rate -> (recordings, classes), on the CPU"""
-        pooled = list(map(self.task.pool_clips, self.score_clips(recordings, hop)))
-        return torch.stack(pooled) if pooled else torch.empty(0, len(self.classes))
+        return self.task.pool_recordings(self.score_clips(recordings, hop))
 
     def score_clips(
         self, recordings: Iterable[np.ndarray], hop: int | None = None

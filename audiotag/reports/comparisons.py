@@ -29,9 +29,8 @@ def choose_pairs(
     if not chosen:
         pairs = list(itertools.combinations(ranked, 2))
         # Picking the best has looked at every pair, shown or not.
-        return pairs if len(ranked) <= MAX_SYSTEMS_IN_PAIRS else pairs[: len(ranked) - 1], len(
-            pairs
-        )
+        shown = pairs if len(ranked) <= MAX_SYSTEMS_IN_PAIRS else pairs[: len(ranked) - 1]
+        return shown, len(pairs)
 
     def rest(system: System) -> dict[str, str]:
         return {k: v for k, v in system.keys.items() if not {k, k.partition(".")[0]} & keys}

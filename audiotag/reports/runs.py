@@ -1,5 +1,6 @@
 """Finds the runs that a report is about."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -62,11 +63,7 @@ def show(value: Any) -> str:
     """A value as it is typed."""
     if isinstance(value, list):
         return f"[{','.join(map(show, value))}]"
-    return {None: "null", True: "true", False: "false"}[value] if _is_word(value) else str(value)
-
-
-def _is_word(value: Any) -> bool:
-    return value is None or isinstance(value, bool)
+    return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
 
 
 def _matches(value: Any, wanted: str) -> bool:

@@ -1,6 +1,5 @@
 """Checks every job of a sweep before any starts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,17 +42,11 @@ def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> 
             job.config, job.output, data, job.sources, job.code_fingerprint, job.tracker
         )
 
-    return _all_or_none(check, configs, labels)
-
-
-def _all_or_none(
-    step: Callable[[dict[str, Any]], CheckedJob], configs: list[dict[str, Any]], labels: list[str]
-) -> list[CheckedJob]:
     results = []
     mistakes: dict[str, list[str]] = {}
     for config, label in zip(track(configs, "Checking jobs"), labels, strict=True):
         try:
-            results.append(step(config))
+            results.append(check(config))
         except UserError as error:
             mistakes.setdefault(str(error), []).append(label)
     if not mistakes:

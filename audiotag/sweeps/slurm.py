@@ -18,7 +18,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.sweeps.queue import ENDING, read_queue
-from audiotag.sweeps.tickets import Ticket
+from audiotag.sweeps.tickets import Ticket, tally
 from audiotag.sweeps.worker import Order, work
 
 MAX_ARRAY = 1000  # Slurm's default limit
@@ -126,7 +126,6 @@ class Slurm:
             "signal_delay_s": self.signal_delay_s,
             "array_parallelism": self.array_parallelism,
             "stderr_to_stdout": True,
-            "wckey": None,
             "ntasks_per_node": 1,
             # Since Slurm 22.05, srun does not take this over from sbatch.
             "srun_args": [f"--cpus-per-task={self.cpus_per_task}"],
@@ -163,7 +162,7 @@ class Slurm:
                 console.print(error)
             else:
                 counts = Counter(ticket.state(queue).word for ticket in tickets)
-                line = ", ".join(f"{number} {word}" for word, number in sorted(counts.items()))
+                line = tally(counts)
                 if line != shown:
                     console.print(f"{time.strftime('%H:%M:%S')}  {line}")
                     shown = line

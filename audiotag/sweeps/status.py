@@ -8,7 +8,7 @@ from audiotag.errors import UserError
 from audiotag.locks import is_locked
 from audiotag.results.run_folder import find_runs
 from audiotag.sweeps.queue import read_queue
-from audiotag.sweeps.tickets import State, SweepRecord, run_state
+from audiotag.sweeps.tickets import State, SweepRecord, run_state, tally
 
 STYLES = {"finished": "green", "running": "cyan", "failed": "red", "stopped": "yellow"}
 
@@ -49,6 +49,5 @@ def _print_jobs(title: str, jobs: list[tuple[str, State]]) -> None:
         console.print(f"  {word:<9}", style=STYLES.get(word), end="")
         console.print(f"{label:<{width}}  {detail}".rstrip().replace("\n", "\n" + " " * 11))
     counts = Counter(state.word for _, state in jobs)
-    summary = ", ".join(f"{number} {word}" for word, number in sorted(counts.items()))
     again = ". The same command takes up what is left" * bool(counts["failed"] + counts["stopped"])
-    console.print(f"  {summary}{again}\n")
+    console.print(f"  {tally(counts)}{again}\n")

@@ -18,7 +18,7 @@ from audiotag.sweeps.plan import check_jobs
 from audiotag.sweeps.slurm import with_profile
 from audiotag.sweeps.snapshot import take_snapshot
 from audiotag.sweeps.tickets import RECORDS, SweepRecord, Ticket
-from audiotag.sweeps.worker import Order
+from audiotag.sweeps.worker import Order, label_of
 from audiotag.training.job import is_done
 
 
@@ -38,7 +38,7 @@ class Launcher(Protocol):
 def run_sweep(request: Request) -> None:
     launcher = _launcher(request)
     swept = _swept_values(request.overrides)
-    labels = [" ".join(map("=".join, values.items())) for values in swept]
+    labels = list(map(label_of, swept))
     configs = [launcher.adapt(config) for config in request.configs]
     jobs = check_jobs(configs, labels, launcher.runs_here)
 

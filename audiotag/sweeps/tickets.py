@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,11 @@ RECORDS = ".hydra"  # inside the output folder
 class State(NamedTuple):
     word: str  # finished, running, queued, waiting, failed or stopped
     detail: str = ""
+
+
+def tally(counts: Counter[str]) -> str:
+    """Of states' words."""
+    return ", ".join(f"{number} {word}" for word, number in sorted(counts.items()))
 
 
 def run_state(run: RunFolder) -> State:

@@ -26,7 +26,11 @@ class Order:
 
     @property
     def label(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.swept.items()) or self.ticket.name
+        return label_of(self.swept) or self.ticket.name
+
+
+def label_of(swept: dict[str, str]) -> str:
+    return " ".join(map("=".join, swept.items()))
 
 
 class Slot(NamedTuple):

@@ -56,7 +56,7 @@ class StageModule(LightningModule):
         if batch.bags:
             by_clip = logits[len(singles) :].float().unflatten(0, (-1, batch.per_clip))
             clips = self.task.pool_patches(by_clip).split([n // batch.per_clip for n in batch.bags])
-            scores = torch.stack(list(map(self.task.pool_clips, clips)))
+            scores = self.task.pool_recordings(clips)
             truth = torch.stack([rows[0] for rows in bag_targets.split(batch.bags)])
             # A bag counts for as much as a recording of one clip.
             share = 1 - len(singles) / (len(singles) + len(batch.bags) * batch.per_clip)
@@ -114,4 +114,4 @@ class HeadModule(StageModule):
         with torch.autocast(self.device.type, enabled=False):
             scores = self.task.pool_patches(self(torch.cat(recordings))).cpu()
         by_recording = scores.split([len(clips) for clips in recordings])
-        self.valid_scores.append(torch.stack(list(map(self.task.pool_clips, by_recording))))
+        self.valid_scores.append(self.task.pool_recordings(by_recording))

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from audiotag.corpora.fold_audio import FoldAudio
@@ -33,11 +32,7 @@ def write_outcome(
     code_fingerprint: str,
 ) -> None:
     task, split = tagger.task, data.split
-
-    def pooled(recordings: list[Tensor]) -> Tensor:
-        rows = list(map(task.pool_clips, recordings))
-        return torch.stack(rows) if rows else torch.empty(0, len(task.classes))
-
+    pooled = task.pool_recordings
     measured: list[dict[str, Any]] = [
         measure(task, split.test, pooled(stage.test))
         | {"valid": measure(task, split.valid, pooled(stage.valid)), "best_epoch": stage.best_epoch}
