@@ -53,10 +53,7 @@ def ffmpeg(path: Path) -> Iterator[Any]:
     # Only containers that hold their own audio: a playlist could name other files or hosts.
     options = {"format_whitelist": "mp3,mov,aac,matroska,asf,wav,ogg,flac"}
     try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", options=options, metadata_errors="ignore") as container,
-        ):
+        with path.open("rb") as file, av.open(file, "r", options=options) as container:
             if not container.streams.audio or not container.streams.audio[0].codec_context:
                 raise UserError(f"{path}: holds no audio that can be decoded")
             stream = container.streams.audio[0]

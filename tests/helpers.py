@@ -9,7 +9,6 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import av
 import numpy as np
 import soundfile
 import torch
@@ -122,6 +121,8 @@ def write_wav(path, waveform, rate=16_000, subtype="FLOAT"):
 
 def write_compressed(path, waveform, rate, **container_options):
     """A variable-rate MP3, or AAC."""
+    import av
+
     layout, is_mp3 = ("mono", "stereo")[len(waveform) - 1], path.suffix.lower() == ".mp3"
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", container_options=container_options) as container:

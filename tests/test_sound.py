@@ -66,7 +66,9 @@ def test_resampling_keeps_low_tones_and_does_not_alias_high_ones(hertz, amplitud
 def test_each_format_is_read_whole_or_found_cut_short(tmp_path, suffix):
     path, waveform = tmp_path / f"a.{suffix}", TONE + 0.02 * noise(*TONE.shape)
     if suffix in ("mp3", "m4a"):
-        write_compressed(path, waveform, 44_100, movflags="faststart")
+        write_compressed(
+            path, waveform, 44_100, **{"movflags": "faststart"} if suffix == "m4a" else {}
+        )
     else:
         soundfile.write(path, waveform.T, 44_100)
     found = read_audio(path)
@@ -82,6 +84,13 @@ def test_a_variable_rate_mp3_without_a_header_is_read_to_its_end(tmp_path):
     path = write_compressed(tmp_path / "a.MP3", waveform, 44_100, write_xing="0")
     assert soundfile.info(path).frames < 300_000  # the trap
     assert read_audio(path).shape[1] == pytest.approx(420_000, abs=3000)
+
+
+def test_a_title_in_an_old_encoding_does_not_matter(tmp_path):
+    path = write_compressed(tmp_path / "a.mp3", TONE, 44_100, id3v2_version="0")
+    expected = read_audio(path)
+    path.write_bytes(path.read_bytes() + "TAGCafé".encode("latin-1").ljust(128, b"\0"))
+    np.testing.assert_array_equal(read_audio(path), expected)
 
 
 def test_a_playlist_under_an_audio_name_opens_nothing_else(tmp_path):
