@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from audiotag.features.front_end import Stream
 from audiotag.models.gru import BiGRU
+from audiotag.models.maps import BatchNorm, Dropout, FirstConvolution, Image
 from audiotag.models.network import Patching, TwoStageNetwork
 from audiotag.models.pooling import POOLINGS, PairwiseMax
 
@@ -46,7 +47,7 @@ class CDNNCRNN(TwoStageNetwork):
 
     def embed(self, patches: Tensor) -> Tensor:
         streams = zip(self.input_norms, patches.split(self.stream_sizes, dim=2), strict=True)
-        images = [norm(stream.mT[:, None].contiguous()) for norm, stream in streams]
+        images = [Image.normalised(stream, norm) for norm, stream in streams]
         return torch.cat([branch(images) for branch in self.branches.values()], dim=1)
 
 
@@ -62,8 +63,8 @@ class CDNN(nn.Module):
         self.dense = _dense([channels, *units])
         self.size = units[-1]
 
-    def forward(self, images: Sequence[Tensor]) -> Tensor:
-        """Each (batch, 1, frequency, time) -> (batch, size)"""
+    def forward(self, images: Sequence[Image]) -> Tensor:
+        """-> (batch, size)"""
         pooled = [
             self.dropout(pooling(cnn(image).flatten(2).mT))
             for cnn, pooling, image in zip(self.cnns, self.poolings, images, strict=True)
@@ -83,8 +84,8 @@ class CRNN(nn.Module):
         self.size = 2 * units
         self.pooling = POOLINGS[pooling](self.size)
 
-    def forward(self, images: Sequence[Tensor]) -> Tensor:
-        """Each (batch, 1, frequency, time) -> (batch, size)"""
+    def forward(self, images: Sequence[Image]) -> Tensor:
+        """-> (batch, size)"""
         sequences = [
             self.dropout(_mean_over_frequency(cnn(image)))
             for cnn, image in zip(self.cnns, images, strict=True)
@@ -102,22 +103,23 @@ class CNN(nn.Sequential):
             (outputs,) = _scaled([channels], width)
             block = nn.Sequential()
             for _ in range(convolutions):
-                block.append(nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2))
+                kind = FirstConvolution if number == 1 else nn.Conv2d
+                block.append(kind(inputs, outputs, kernel, padding=kernel // 2))
                 block.append(nn.ReLU(inplace=True))
                 inputs = outputs
-            block.append(nn.BatchNorm2d(outputs))
+            block.append(BatchNorm(outputs))
             if number < len(BLOCKS):
-                block.extend(nn.Sequential(PairwiseMax(pool), nn.Dropout(dropout)))
+                block.extend(nn.Sequential(PairwiseMax(pool), Dropout(dropout)))
             self.append(block)
         self.to(memory_format=torch.channels_last)
 
 
 def _mean_over_frequency(maps: Tensor) -> Tensor:
-    """(batch, channels, frequency, time) -> (time, batch, channels)
+    """(batch, channels, frequency, time) -> (batch, time, channels)
 
     Unlike `mean`, pooling hands back a channels-last gradient, which batch norm needs to be fast.
     """
-    return F.avg_pool2d(maps, (maps.shape[2], 1)).flatten(2).permute(2, 0, 1)
+    return F.avg_pool2d(maps, (maps.shape[2], 1)).flatten(2).mT
 
 
 def _scaled(sizes: Sequence[int], width: float) -> list[int]:

@@ -41,21 +41,22 @@ class CGRNN(Network):
         )
 
     def forward(self, patches: Tensor) -> Tensor:
-        return self._classify(self._encode_frames(patches))
+        return self.slide(patches, hop=1)[:, 0]
 
     def slide(self, features: Tensor, hop: int) -> Tensor:
         # A frame is encoded by itself, so overlapping patches can share the result.
-        return self.patching.each(self._classify, self._encode_frames(features), hop)
-
-    def _encode_frames(self, features: Tensor) -> Tensor:
-        """(batch, frames, bins) -> (batch, frames, filters of all streams)"""
         streams = zip(self.frame_cnns, features.split(self.stream_sizes, dim=2), strict=True)
-        return torch.cat([cnn(stream) for cnn, stream in streams], dim=2)
+        encoded = torch.cat([cnn(stream) for cnn, stream in streams], dim=2)
 
-    def _classify(self, encoded: Tensor) -> Tensor:
-        """(batch, frames, filters) -> (batch, classes)"""
-        ahead, back = self.recurrent(encoded.transpose(0, 1)).chunk(2, dim=2)
-        return self.head(torch.cat([ahead[-1], back[0]], dim=1))
+        def as_sequences(frames: Tensor) -> Tensor:
+            """(clips, frames, values) -> (patch frames, patches of all clips, values)"""
+            if frames.shape[1] > self.patching.frames:
+                frames = self.patching.cut(frames, hop).flatten(0, 1)
+            return frames.transpose(0, 1)
+
+        ahead, back = self.recurrent(encoded, as_sequences).chunk(2, dim=2)
+        logits = self.head(torch.cat([ahead[-1], back[0]], dim=1))
+        return logits.unflatten(0, (features.shape[0], -1))
 
 
 def _filter_length(stream: Stream) -> int:

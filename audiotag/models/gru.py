@@ -1,5 +1,6 @@
 """A bidirectional GRU with `nn.GRU`'s weights and values, faster on a CPU."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,6 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from audiotag.models.autocast import compute_dtype
+
+
+def _steps_first(frames: Tensor) -> Tensor:
+    return frames.transpose(0, 1)
 
 
 class BiGRU(nn.Module):
@@ -19,85 +24,92 @@ class BiGRU(nn.Module):
         super().__init__()
         self.gru = nn.GRU(inputs, units, layers, bidirectional=True)
 
-    def forward(self, sequences: Tensor) -> Tensor:
-        """(steps, batch, inputs) -> (steps, batch, 2 * units), forward direction first"""
-        if not sequences.is_cpu or torch.compiler.is_exporting():
+    def forward(self, frames: Tensor, arrange: Callable[[Tensor], Tensor] = _steps_first) -> Tensor:
+        """(clips, frames, inputs) -> (steps, batch, 2 * units), forward direction first
+
+        `arrange` makes (steps, batch, values) of such frames. Where its sequences overlap, the
+        first layer still weighs each frame only once.
+        """
+        if not frames.is_cpu or torch.compiler.is_exporting():
             # Under autocast cuDNN would pick float16, whose gradients underflow.
-            with torch.autocast(sequences.device.type, enabled=False):
-                return self.gru(sequences.to(next(self.parameters()).dtype))[0]
+            with torch.autocast(frames.device.type, enabled=False):
+                return self.gru(arrange(frames.to(next(self.parameters()).dtype)))[0]
 
-        dtype = compute_dtype(sequences)
-        sequences = sequences.to(dtype)
+        dtype = compute_dtype(frames)
+        values = frames.to(dtype)
         weights: Any = self.gru.all_weights
-        for ahead, back in zip(weights[::2], weights[1::2], strict=True):
+        for layer, both in enumerate(zip(weights[::2], weights[1::2], strict=True)):
             w_input, w_state, b_input, b_state = (
-                torch.stack(pair).to(dtype) for pair in zip(ahead, back, strict=True)
+                torch.stack(pair).to(dtype) for pair in zip(*both, strict=True)
             )
-            both_ways = torch.stack([sequences, sequences.flip(0)], dim=2)
-            gates = _project(both_ways, w_input, b_input)
-            states_ahead, states_back = _Recurrence.apply(gates, w_state, b_state).unbind(2)
-            sequences = torch.cat([states_ahead, states_back.flip(0)], dim=2)
-        return sequences
+            gates = _dense(values, w_input.flatten(0, 1), b_input.flatten())
+            values = _Recurrence.apply(gates if layer else arrange(gates), w_state, b_state)
+        return values
 
 
-def _project(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """A dense layer per direction: (steps, batch, 2, inputs) -> (steps, batch, 2, outputs)
-
-    As a convolution it runs in oneDNN, which on AMD CPUs is twice as fast as MKL's product.
-    """
-    image = values.flatten(2)[:, None].permute(0, 3, 1, 2)
-    result = F.conv2d(image, weight.flatten(0, 1)[..., None, None], bias.flatten(), groups=2)
-    return result.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
+def _dense(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear` for three axes. As a convolution it runs in oneDNN, twice as fast on AMD CPUs."""
+    image = values.contiguous()[:, None].permute(0, 3, 1, 2)
+    return F.conv2d(image, weight[..., None, None], bias).permute(0, 2, 3, 1)[:, 0]
 
 
 class _Recurrence(torch.autograd.Function):
-    """The steps of one layer. Gates are ordered reset, update, new, as in `nn.GRU`."""
+    """The steps of one layer. Gates are ordered reset, update, new, as in `nn.GRU`.
+
+    Inside, the backward direction lies reversed in time, so that one step serves both.
+    """
 
     @staticmethod
     def forward(ctx: Any, from_inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """(steps, batch, 2, 3 * units) -> (steps, batch, 2, units)"""
-        steps, batch = from_inputs.shape[:2]
-        units = weight.shape[2]
-        from_inputs = from_inputs.transpose(1, 2)
+        """(steps, batch, 2 * 3 * units) -> (steps, batch, 2 * units)"""
+        steps, batch, units = *from_inputs.shape[:2], weight.shape[2]
+        ahead, back = from_inputs.unflatten(2, (2, 3, units)).permute(2, 0, 3, 1, 4)
         states = from_inputs.new_empty(steps + 1, 2, batch, units)
         states[0] = 0
-        saved = []
+        kept = steps if any(ctx.needs_input_grad) else 1
+        gates = states.new_empty(kept, 4, 2, batch, units)  # the fourth is what `new` recalls
         weight_t, bias = weight.mT.contiguous(), bias[:, None]
+        product = states.new_empty(2, batch, 3 * units)
+        from_state = product.unflatten(2, (3, units)).permute(2, 0, 1, 3)
         for step in range(steps):
-            from_input = from_inputs[step]
-            from_state = torch.baddbmm(bias, states[step], weight_t)
-            gates = (from_input[..., : 2 * units] + from_state[..., : 2 * units]).sigmoid_()
-            reset, update = gates.chunk(2, dim=2)
-            recalled = reset * from_state[..., 2 * units :]
-            new = (recalled + from_input[..., 2 * units :]).tanh_()
+            now = gates[step % kept]
+            reset, update, new, recalled = now
+            now[:3, 0], now[:3, 1] = ahead[step], back[-1 - step]
+            torch.baddbmm(bias, states[step], weight_t, out=product)
+            now[:2].add_(from_state[:2]).sigmoid_()
+            new.add_(torch.mul(reset, from_state[2], out=recalled)).tanh_()
             torch.lerp(new, states[step], update, out=states[step + 1])
-            if any(ctx.needs_input_grad):
-                saved.append((reset, update, recalled, new))
-        ctx.save_for_backward(states, weight)
-        ctx.saved_steps = saved
-        return states[1:].transpose(1, 2)
+        ctx.save_for_backward(states, gates, weight)
+        return torch.cat([states[1:, 0], states[1:, 1].flip(0)], dim=2)
 
     @staticmethod
-    def backward(ctx: Any, grad_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        states, weight = ctx.saved_tensors
-        steps, batch, _, units = grad_states.shape
-        grad_inputs = grad_states.new_empty(steps, batch, 2, 3 * units)
-        grad_from_state = grad_states.new_empty(2, steps, batch, 3 * units)
-        carried = torch.zeros_like(states[0])
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        states, gates, weight = ctx.saved_tensors
+        steps, batch, units = *grad.shape[:2], weight.shape[2]
+        reset, update, new, recalled = gates.unbind(1)
+        # What a state's gradient is multiplied by on its way to each gate.
+        slopes = grad.new_empty(2, steps, batch, 3, units)
+        to_reset, to_update, to_recalled = slopes.transpose(0, 1).unbind(3)
+        renewed = 1 - update
+        to_new = torch.ops.aten.tanh_backward(renewed, new)
+        torch.mul(states[1:] - new, renewed, out=to_update)
+        torch.mul(to_new, reset, out=to_recalled)
+        torch.mul(to_new - to_recalled, recalled, out=to_reset)
+
+        ahead, back = grad.chunk(2, dim=2)
+        totals = torch.stack([ahead, back.flip(0)], dim=1)  # grows by what later steps pass back
         for step in reversed(range(steps)):
-            reset, update, recalled, new = ctx.saved_steps[step]
-            grad = carried.add_(grad_states[step].transpose(0, 1))
-            kept = grad * update
-            renewed = grad - kept
-            grad_new = torch.ops.aten.tanh_backward(renewed, new)
-            # Equal to grad * (previous - new) * update * (1 - update), in two operations.
-            grad_update = (states[step + 1] - new).mul_(renewed)
-            grad_recalled = grad_new * reset
-            grad_reset = (grad_new - grad_recalled).mul_(recalled)
-            grad_inputs[step] = torch.cat([grad_reset, grad_update, grad_new], 2).transpose(0, 1)
-            through_state = torch.cat([grad_reset, grad_update, grad_recalled], 2)
-            grad_from_state[:, step] = through_state
-            carried = kept.baddbmm_(through_state, weight)
-        grad_from_state = grad_from_state.flatten(1, 2)
+            through_state = slopes[:, step].mul_(totals[step, :, :, None]).flatten(2)
+            if step:
+                totals[step - 1].addcmul_(totals[step], update[step]).baddbmm_(
+                    through_state, weight
+                )
+
+        grad_from_state = slopes.view(2, steps * batch, 3 * units)
         previous = states[:-1].transpose(0, 1).flatten(1, 2)
-        return grad_inputs, grad_from_state.mT @ previous, grad_from_state.sum(1)
+        grad_weight, grad_bias = grad_from_state.mT @ previous, grad_from_state.sum(1)
+        torch.mul(totals, to_new, out=to_recalled)  # the inputs reach `new` directly
+        grad_inputs = grad.new_empty(steps, batch, 2, 3, units)
+        grad_inputs[:, :, 0] = slopes[0]
+        grad_inputs[:, :, 1].index_copy_(0, torch.arange(steps).flip(0), slopes[1])
+        return grad_inputs.flatten(2), grad_weight, grad_bias

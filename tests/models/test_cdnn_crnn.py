@@ -28,7 +28,7 @@ def test_every_published_shape():
     shapes = {}
 
     def note(module, inputs, output):
-        shapes.setdefault(module, []).append((inputs[0].shape, output.shape))
+        shapes.setdefault(module, []).append((getattr(inputs[0], "shape", None), output.shape))
 
     for module in network.modules():
         if module not in (cdnn, crnn):  # whose input is a list
@@ -48,7 +48,7 @@ def test_every_published_shape():
         kernels = [[c.kernel_size[0] for c in block if isinstance(c, nn.Conv2d)] for block in cnn]
         assert kernels == [[9], [7], [5, 5], [3, 3]]
     assert shapes[cdnn.dense] == [((2, 256), (2, 256))]
-    assert shapes[crnn.recurrent] == [((128, 2, 256), (128, 2, 256))]
+    assert shapes[crnn.recurrent] == [((2, 128, 256), (128, 2, 256))]
     assert shapes[crnn.pooling] == [((2, 128, 256), (2, 256))]
     assert dense_sizes(cdnn.dense) == [256, 512, 1024, 256]
     assert dense_sizes(network.first_head) == [512, 1024, 10]
