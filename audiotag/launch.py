@@ -1,5 +1,7 @@
 """From a command line to the configs that Hydra composes, and from a mistake to an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -63,6 +65,9 @@ def as_command(when_stopped: str | None = "") -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # class names, in any locale
     raise_on_sigterm()
+    # The libraries hold a million objects, which Python would walk as they load and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         yield
     except UserError as error:

@@ -1,6 +1,7 @@
 """A small synthetic stereo corpus in CHiME-Home's layout, opened by the same reader."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ import soundfile
 import soxr
 from pydantic import Field, PositiveInt
 
-from audiotag.console import track
+from audiotag.console import map_in_threads
 from audiotag.corpora import chime_home
 from audiotag.corpora.generated import GENERATED_NOTE, generated_folder
 
@@ -38,12 +39,10 @@ class DemoHome(chime_home.ChimeHome):
     def _write(self, folder: Path) -> None:
         (folder / "chunks").mkdir()
         development, folds, evaluation = [], [], []
-        for segment in track(range(self.segments), "Generating"):
-            rng = np.random.default_rng(segment)
+        write = partial(self._write_segment, folder / "chunks")
+        for segment, chunks in map_in_threads(write, range(self.segments), "Generating").items():
             fold = self.folds[segment % len(self.folds)]
-            for number in range(self.chunks_per_segment):
-                chunk = f"generated.s{segment}_chunk{number}"
-                _write_chunk(folder / "chunks", chunk, rng)
+            for number, chunk in enumerate(chunks):
                 if fold == "eval":
                     evaluation.append(chunk)
                     continue
@@ -56,6 +55,13 @@ class DemoHome(chime_home.ChimeHome):
             (chime_home.EVALUATION_LIST, evaluation),
         ):
             (folder / name).write_text("".join(f"{i},{row}\n" for i, row in enumerate(rows)))
+
+    def _write_segment(self, folder: Path, segment: int) -> list[str]:
+        rng = np.random.default_rng(segment)
+        chunks = [f"generated.s{segment}_chunk{n}" for n in range(self.chunks_per_segment)]
+        for chunk in chunks:
+            _write_chunk(folder, chunk, rng)
+        return chunks
 
 
 def _write_chunk(folder: Path, chunk: str, rng: np.random.Generator) -> None:

@@ -82,6 +82,7 @@ def _is_library(package: str) -> bool:
     return any(any(Path(place).parent.glob("*.dist-info")) for place in places)
 
 
+@cache
 def _module_file(name: str) -> Path | None:
     """A module's source file, found without importing it."""
     top, *rest = name.split(".")
