@@ -97,6 +97,8 @@ class Slurm:
         if self.gpus_per_node is not None:
             return self.gpus_per_node
         devices = trainer.get("devices", 1)
+        if isinstance(devices, list):  # the job's GPUs are numbered from 0
+            return 1 + max((index for index in devices if isinstance(index, int)), default=0)
         return max(1, devices) if isinstance(devices, int) else 1
 
     def start(self, orders: list[Order], total: int, code: Path) -> None:
