@@ -14,6 +14,7 @@ from audiotag.training.settings import Recipe
 
 class Patches(Protocol):
     per_clip: int
+    targets: Tensor  # on the device where batches are put together
 
     def take(self, numbers: Tensor) -> tuple[Tensor | Excerpts, Tensor]: ...
 

@@ -56,8 +56,8 @@ class StageDataModule(LightningDataModule):
                 patches, bags.singles, drawn, self.recipe, pieces, seed, peers.rank(), peers.count()
             ),
             batch_size=None,
-            num_workers=workers,
-            pin_memory=trainer.strategy.root_device.type == "cuda",
+            num_workers=workers if patches.targets.is_cpu else 0,
+            pin_memory=trainer.strategy.root_device.type == "cuda" and patches.targets.is_cpu,
             generator=torch.Generator(),  # or it would draw from training's random numbers
         )
 

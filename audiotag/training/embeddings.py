@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
 from audiotag.training.datamodule import AudioDataModule, StageDataModule, in_groups
+from audiotag.training.patches import place_for
 from audiotag.training.peers import shared_out
 
 
@@ -29,13 +30,15 @@ def embed(tagger: Tagger, recordings: Iterable[np.ndarray], hop: int) -> Iterato
 class Embeddings:
     """Every patch's embedding and target, by number."""
 
-    def __init__(self, recordings: Sequence[Tensor], targets: Tensor) -> None:
-        self.values = torch.cat(list(recordings)).flatten(0, 1)  # (patches, values)
+    def __init__(self, recordings: Sequence[Tensor], targets: Tensor, device: torch.device) -> None:
+        values = torch.cat(list(recordings)).flatten(0, 1)
+        self.values = values.to(place_for(values.nbytes, device))  # (patches, values)
         self.per_clip = recordings[0].shape[1]
         patches = torch.tensor([clips.shape[:2].numel() for clips in recordings])
-        self.targets = targets.repeat_interleave(patches, dim=0)
+        self.targets = targets.repeat_interleave(patches, dim=0).to(self.values.device)
 
     def take(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
+        numbers = numbers.to(self.values.device, non_blocking=True)
         return self.values[numbers], self.targets[numbers]
 
 
@@ -48,7 +51,8 @@ class EmbeddingDataModule(StageDataModule):
             work = partial(embed, tagger, hop=hop)
             return shared_out(work, audio.recordings[part], "Extracting embeddings")
 
-        self.train = Embeddings(extract("train", patching.train_hop), audio.targets("train"))
+        embeddings = extract("train", patching.train_hop)
+        self.train = Embeddings(embeddings, audio.targets("train"), tagger.device)
         self.valid = extract("valid", patching.valid_hop)
         self.bags = data.bags
 

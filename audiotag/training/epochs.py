@@ -18,7 +18,7 @@ from audiotag.training import peers
 from audiotag.training.datamodule import epoch_seed
 
 # Reading the loss waits for the device, so it is not done at every step.
-CHECK_LOSS_EVERY = 25
+CHECK_LOSS_EVERY = 100
 
 Row = dict[str, Any]
 
@@ -59,7 +59,7 @@ class EpochRecord(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int
     ) -> None:
-        self.loss_sum += outputs["mean_loss"] * outputs["examples"]
+        self.loss_sum.add_(outputs["mean_loss"], alpha=outputs["examples"])
         self.examples += outputs["examples"]
         if index % CHECK_LOSS_EVERY == 0:
             self._require_finite(self._total(self.loss_sum))

@@ -1,6 +1,7 @@
 """LightningModules: they add loss, augmentation, mixup and an optimiser."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
 from audiotag.task import Task
 from audiotag.training.batches import Batch
+from audiotag.training.graphs import RecordedStep
 from audiotag.training.patches import Excerpts
 from audiotag.training.peers import shared_out
 from audiotag.training.settings import Recipe
@@ -24,10 +26,13 @@ class StageModule(LightningModule):
 
     stage: int
     has_idle_weights = False  # DDP must be told
+    is_ours = False  # a user's layer may decide things in Python, which a replay would not repeat
 
     def __init__(self, task: Task, recipe: Recipe) -> None:
         super().__init__()
         self.task, self.recipe = task, recipe
+        self.to_record = False
+        self.recorded: RecordedStep | None = None
 
     def prepare_inputs(self, inputs: Tensor | Excerpts) -> Tensor:
         assert isinstance(inputs, Tensor)
@@ -46,6 +51,49 @@ class StageModule(LightningModule):
                 group["lr"] = peak * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
     def training_step(self, batch: Batch) -> dict[str, Tensor | int]:
+        step = self._recorded_step(batch)
+        self.replayed = step
+        if step:
+            assert isinstance(batch.inputs, Tensor)
+            loss, examples = step.replay(batch.inputs, batch.targets)
+            return {"loss": loss, "mean_loss": loss, "examples": examples}
+        loss, examples = self._loss(batch)
+        examples *= bool(batch.weight)
+        return {"loss": batch.weight * loss, "mean_loss": loss.detach(), "examples": examples}
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self.replayed:
+            self.replayed.set_gradients()
+        else:
+            super().backward(loss, *args, **kwargs)
+
+    def on_train_start(self) -> None:
+        trainer = self.trainer
+        self.to_record = (
+            self.is_ours
+            and self.device.type == "cuda"
+            and trainer.world_size == trainer.accumulate_grad_batches == 1
+            and trainer.precision != "16-mixed"  # which scales the loss between the two passes
+        )
+
+    def on_train_end(self) -> None:
+        self.recorded = self.replayed = None
+
+    def _recorded_step(self, batch: Batch) -> RecordedStep | None:
+        """A recording that fits this batch. Only the first batch is recorded."""
+        to_record, self.to_record = self.to_record, False
+        if batch.bags or not isinstance(batch.inputs, Tensor):
+            return None
+        if to_record:
+
+            def loss(inputs: Tensor, targets: Tensor) -> tuple[Tensor, int]:
+                return self._loss(batch._replace(inputs=inputs, targets=targets))
+
+            self.recorded = RecordedStep(self, loss, batch.inputs, batch.targets)
+        return self.recorded if self.recorded and self.recorded.fits(batch.inputs) else None
+
+    def _loss(self, batch: Batch) -> tuple[Tensor, int]:
+        """The mean loss, and the number of patches behind it."""
         inputs = self.prepare_inputs(batch.inputs)
         sizes = [len(inputs) - sum(batch.bags), sum(batch.bags)]
         (singles, bagged), (targets, bag_targets) = inputs.split(sizes), batch.targets.split(sizes)
@@ -62,8 +110,7 @@ class StageModule(LightningModule):
             share = 1 - len(singles) / (len(singles) + len(batch.bags) * batch.per_clip)
             loss = (1 - share) * loss + share * self.task.loss_of_scores(scores, truth)
         assert isinstance(loss, Tensor)
-        examples = len(logits) if batch.weight else 0
-        return {"loss": batch.weight * loss, "mean_loss": loss.detach(), "examples": examples}
+        return loss, len(logits)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Lightning cannot clip the gradients of a fused optimiser.
@@ -79,9 +126,11 @@ class TaggerModule(StageModule):
     def __init__(self, tagger: Tagger, recipe: Recipe, augment: nn.Module) -> None:
         super().__init__(tagger.task, recipe)
         self.tagger, self.augment = tagger, augment
+        self.is_ours = _is_ours(tagger.network) and (
+            _is_ours(augment) or type(augment) is nn.Identity
+        )
         # A second head takes no part in the first stage, and a user's own layer may take none.
-        is_ours = type(tagger.network).__module__.startswith("audiotag.")
-        self.has_idle_weights = isinstance(tagger.network, TwoStageNetwork) or not is_ours
+        self.has_idle_weights = isinstance(tagger.network, TwoStageNetwork) or not self.is_ours
 
     def prepare_inputs(self, inputs: Tensor | Excerpts) -> Tensor:
         if isinstance(inputs, Excerpts):  # a front end with trainable weights
@@ -102,9 +151,9 @@ class HeadModule(StageModule):
 
     stage = 2
 
-    def __init__(self, head: nn.Module, task: Task, recipe: Recipe) -> None:
+    def __init__(self, network: TwoStageNetwork, task: Task, recipe: Recipe) -> None:
         super().__init__(task, recipe)
-        self.head = head
+        self.head, self.is_ours = network.second_head, _is_ours(network)
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return self.head(embeddings)
@@ -115,3 +164,7 @@ class HeadModule(StageModule):
             scores = self.task.pool_patches(self(torch.cat(recordings))).cpu()
         by_recording = scores.split([len(clips) for clips in recordings])
         self.valid_scores.append(self.task.pool_recordings(by_recording))
+
+
+def _is_ours(module: nn.Module) -> bool:
+    return type(module).__module__.startswith("audiotag.")

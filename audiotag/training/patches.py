@@ -1,5 +1,6 @@
 """Training patches: cut from kept features, or computed from the stretch of audio they need."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,14 @@ from audiotag.features.front_end import FrontEnd
 from audiotag.models.network import Patching
 
 # Samples that go through the front end at once when features are kept.
-KEEP_BATCH_SAMPLES = 500_000
+KEEP_BATCH_SAMPLES = {"cpu": 500_000, "cuda": 8_000_000}
+DEVICE_SHARE = 0.5  # of a GPU's free memory, that what is kept between epochs may take
+
+
+def place_for(size: float, device: torch.device) -> torch.device:
+    """Where to keep this many bytes of training data."""
+    fits = device.type == "cuda" and size <= DEVICE_SHARE * torch.cuda.mem_get_info(device)[0]
+    return device if fits else torch.device("cpu")
 
 
 class Excerpts(NamedTuple):
@@ -48,6 +56,7 @@ class PatchTable:
 
     def take(self, numbers: Tensor) -> tuple[Tensor | Excerpts, Tensor]:
         """The numbered patches and their targets."""
+        numbers = numbers.to(self.targets.device, non_blocking=True)
         clips, positions = numbers // self.per_clip, numbers % self.per_clip
         if self.kept is not None:
             patches = self.patching.cut(self.kept, self.patching.train_hop)
@@ -63,12 +72,14 @@ class PatchTable:
         was_training = front_end.training
         front_end.eval()
         shape = (len(self.clips), self.clip_frames, sum(s.bins for s in front_end.streams))
-        if not front_end.trainable and 4 * np.prod(shape) <= memory_bytes:
-            self.kept = torch.empty(shape)
-            size = max(1, KEEP_BATCH_SAMPLES // self.clip_samples)
+        if not front_end.trainable and 4 * math.prod(shape) <= memory_bytes:
+            self.kept = torch.empty(shape, device=place_for(4 * math.prod(shape), device))
+            self.targets = self.targets.to(self.kept.device)
+            size = max(1, KEEP_BATCH_SAMPLES[device.type] // self.clip_samples)
             for clips in track(torch.arange(len(self.clips)).split(size), "Computing features"):
                 waveforms = np.stack([self._read(c, 0, self.clip_samples) for c in clips.tolist()])
-                self.kept[clips] = front_end(torch.from_numpy(waveforms).to(device)).cpu()
+                features = front_end(torch.from_numpy(waveforms).to(device))
+                self.kept[clips[0] : clips[-1] + 1] = features
         elif self.hop_length:
             self.margin = self._measure_margin(front_end, device)
         front_end.train(was_training)
