@@ -19,13 +19,15 @@ xu-table3 xu-table4 pham-table3: install
 		output=$(OUTPUT)/$@ $(ARGS)
 	$(BIN)/audiotag report $(OUTPUT)/$@ $(addprefix --output $(OUTPUT)/$@/report.,html csv tex)
 
-bench: install
+bench: install $(VENV)/autrainer/bin/autrainer
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m experiments.benchmark_cgrnn
-	$(BIN)/python -m experiments.benchmark_spectrograms
 	$(BIN)/python -m experiments.benchmark_cdnn_crnn
-	$(BIN)/python -m experiments.benchmark_report
-	$(BIN)/python -m experiments.benchmark_predict
+	$(BIN)/python -m experiments.benchmark_cdnn_crnn --width 1 --batch-size 8
+	$(BIN)/python -m experiments.benchmark_front_ends
+	$(BIN)/python -m experiments.benchmark_autrainer $(VENV)/autrainer
+	$(BIN)/python -m experiments.benchmark_commands
+	$(BIN)/python -m experiments.benchmark_gpu
 
 ablation: install
 	$(BIN)/python -m audiotag.run -m --config-dir experiments/conf +experiment=cdnn_crnn \
@@ -51,6 +53,10 @@ format: $(VENV)/.installed-dev
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/autrainer/bin/autrainer: | $(BIN)/pip
+	$(PYTHON) -m venv $(VENV)/autrainer
+	$(VENV)/autrainer/bin/pip install autrainer==0.10.0
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable .

@@ -89,7 +89,7 @@ def train_epoch(
     model.train()
     windows = [stream.unfold(1, WINDOW_FRAMES, TRAIN_HOP).mT for stream in features]
     clips, per_clip = windows[0].shape[:2]
-    for batch in torch.randperm(clips * per_clip).split(BATCH_SIZE)[:steps]:
+    for batch in torch.randperm(clips * per_clip, device=targets.device).split(BATCH_SIZE)[:steps]:
         clip, window = batch // per_clip, batch % per_clip
         logits = model([stream[clip, window] for stream in windows])
         loss = nn.functional.binary_cross_entropy_with_logits(logits, targets[clip])
