@@ -57,10 +57,11 @@ def ffmpeg(path: Path) -> Iterator[Any]:
             if not container.streams.audio or not container.streams.audio[0].codec_context:
                 raise UserError(f"{path}: holds no audio that can be decoded")
             stream = container.streams.audio[0]
-            rate, channels, samples = stream.rate, stream.channels, 0
+            rate, layout = stream.codec_context.sample_rate, stream.codec_context.layout
+            channels, samples = layout.nb_channels, 0
             stated = int((stream.duration or 0) * (stream.time_base or 0) * rate)
             yield rate, channels, stated or (container.duration or 0) * rate // av.time_base
-            convert = av.AudioResampler("fltp", stream.layout, rate, BLOCK_VALUES // 8 // channels)
+            convert = av.AudioResampler("fltp", layout, rate, BLOCK_VALUES // 8 // channels)
             for frame in chain(container.decode(stream), [None]):
                 for block in convert.resample(frame):
                     samples += block.samples
