@@ -20,6 +20,7 @@ from audiotag.inference.model_file import save_tensors
 from audiotag.training import peers
 from audiotag.training.datamodule import StageDataModule
 from audiotag.training.epochs import EpochRecord
+from audiotag.training.heap import KeepFreedMemory
 from audiotag.training.module import StageModule
 from audiotag.training.progress import EpochBar
 from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS
@@ -65,7 +66,7 @@ def fit(
                 **arguments,
                 **FIXED_TRAINER_ARGUMENTS,
                 strategy=strategy,
-                callbacks=[_OwnSigterm(), EpochBar(), record],
+                callbacks=[_OwnSigterm(), KeepFreedMemory(), EpochBar(), record],
                 logger=False,
                 plugins=[_WholeCheckpoints(), peers.Environment()],
             )
