@@ -54,10 +54,10 @@ def cut_clips(blocks: Iterable[np.ndarray], samples: int, channels: int) -> Iter
 
 
 def excerpt(waveform: np.ndarray, start: int, samples: int, channels: int) -> np.ndarray:
-    """A copy shaped (channels, samples), padded with silence. One channel is the mean of all."""
+    """A copy shaped (channels, samples), padded with silence. Other layouts become mono."""
     present = waveform[:, start : start + samples]
     result = np.zeros((channels, samples), np.float32)
-    result[:, : present.shape[1]] = to_mono(present) if channels == 1 else present
+    result[:, : present.shape[1]] = present if len(present) == channels else to_mono(present)
     return result
 
 

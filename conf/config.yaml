@@ -21,8 +21,9 @@ recipe:
   mixup: false  # true: half of each batch is mixtures of the other half
   patience: null  # stop after this many epochs without gain
   stage2_epochs: 100  # for two-stage models; trainer.max_epochs is stage 1's
-  min_steps: 0  # an epoch repeats a small corpus until it has this many batches
+  min_steps: 0  # an epoch repeats a small corpus until it has this many batches; or auto
   schedule: constant  # linear: the rate rises for a tenth of training, then falls to zero
+  cuda_graphs: false  # true: on a GPU, record a step once and replay it
   keep: best  # the epoch with the best validation score, or the last
   optimizer:
     _target_: torch.optim.Adam
@@ -34,6 +35,7 @@ thresholds:
 loader:
   workers: null  # processes that read waveforms; null: none on a CPU, up to 8 for a GPU
   feature_memory_gb: 4  # features are computed once and kept if they fit in this
+  keep_on_gpu: false  # true: keep them in the GPU's memory, if half of what is free holds them
 
 hydra:
   # A job writes only in its run folder, which is named once its data is known.

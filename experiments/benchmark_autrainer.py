@@ -42,6 +42,7 @@ THEIR_DATA = {
 }
 OUR_CONFIG = [
     *("data=manifest", "features=auto_mel", "features.hop_length=160", "features.n_mels=64"),
+    *("features.n_fft=512", "features.sr=16000"),
     *("~model", "+model._target_=experiments.cnn10.CNN10", "recipe.batch_size=32"),
     *(f"trainer.max_epochs={EPOCHS}", "trainer.accelerator=cpu"),
 ]

@@ -70,7 +70,7 @@ def main() -> None:
     print("\nMilliseconds for a second of audio, in clips of 10 s and of 100 s")
     for name in FEATURES:
         print_alone(f"features={name}")
-    for name in ("imd", "ild", "ipd"):
+    for name in ("imd", "ild", "ipd", "auto"):
         print_alone(f"spatial={name}")
 
 

@@ -17,6 +17,8 @@ from audiotag.training.settings import has_fast_bf16
 from audiotag.training.stages import train_stages
 from experiments.timing import Cost, Measure, Rival
 
+GPU_OPTIONS = ["recipe.cuda_graphs=true", "loader.keep_on_gpu=true"]  # idle on a CPU
+
 
 def in_each_precision(overrides: Sequence[str], steps: int, device: str) -> dict[str, Rival]:
     """In float32, and in bf16 where that is the default."""
@@ -34,7 +36,7 @@ def our_steps(overrides: Sequence[str], steps: int, device: str) -> Measure:
     overrides = [*overrides, f"trainer.accelerator={device}", f"trainer.max_epochs={epochs}"]
 
     def measure() -> Cost:
-        job = Job(compose([*overrides, *epochs_of(steps)]))
+        job = Job(compose([*overrides, *GPU_OPTIONS, *epochs_of(steps)]))
         epoch = train_first_stage(job)[-1]
         assert epoch["examples"] == steps * job.settings.recipe.batch_size
         return Cost.in_this_process(epoch["seconds"] / steps)
@@ -55,11 +57,15 @@ def train_first_stage(job: Job, after_epoch: Callable[[], None] = lambda: None) 
 
 
 def require_same_step(ours: nn.Module, inputs: Tensor, plain: nn.Module, as_plain: Any) -> None:
-    """Both networks give the same logits and gradients. `as_plain` is `inputs` for `plain`."""
+    """Both networks give the same logits and gradients. `as_plain` is `inputs` for `plain`.
+
+    In float64, since in float32 rounding can decide which of two values wins a maximum.
+    """
     results = []
     for network, batch in ((ours, inputs), (plain, as_plain)):
-        logits = network.eval()(batch)
+        doubled = [part.double() for part in batch] if isinstance(batch, list) else batch.double()
+        logits = network.eval().double()(doubled)
         gradients = torch.autograd.grad(logits.sum(), [*network.parameters()], allow_unused=True)
         results.append([logits, *(gradient for gradient in gradients if gradient is not None)])
     for found, expected in zip(*results, strict=True):
-        assert (found - expected).norm() <= 1e-3 * expected.norm()
+        assert (found - expected).norm() <= 1e-8 * expected.norm()

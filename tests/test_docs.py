@@ -22,6 +22,11 @@ def test_the_examples_of_adding_parts_train_and_reload(tmp_path, monkeypatch):
     result = run_command(*arguments, "trainer.max_epochs=2", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
 
+    tuned = [*arguments[:3], "model=my_tuned_model", "trainer.max_epochs=1", "output=tuned"]
+    result = run_command(*tuned, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "Muon" in next(tmp_path.glob("tuned/*auto_mel*/config.yaml")).read_text()
+
     (run,) = tmp_path.glob("runs/*")
     with pytest.raises(audiotag.UserError, match=r"my_model\.MeanAndDense.*trust=True"):
         audiotag.load(run)

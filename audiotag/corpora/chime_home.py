@@ -59,6 +59,7 @@ class ChimeHome(NamedCorpus):
     descriptions = TAGS
     folds = (*DEVELOPMENT_FOLDS, "eval")
     sample_rate = 48_000
+    channels = 2
     folder_name = "chime_home"
     landmark = DEVELOPMENT_LIST
     demo = "demo_home"

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +38,7 @@ class Corpus(ABC):
     has_official_folds: ClassVar[bool] = False
     # If so, a mono model's store holds only the channel mean, and a stereo model needs another.
     too_large_for_spare_channels: ClassVar[bool] = False
+    channels: ClassVar[int | None] = None  # of every file, if that is known without them
     skip_bad = False
     remedy_for_bad_files = "Restore them, then run the same command again."
 
@@ -110,6 +112,17 @@ class Corpus(ABC):
     def sample_rate(self) -> int:
         """Of its files, for a front end with `sr: auto`."""
         return Sound.open(self.clips[0].path).rate
+
+    def is_stereo(self, sample_rate: int) -> bool:
+        """Whether every file has two channels, and some file has two that differ."""
+        if self.channels:
+            return self.channels == 2
+        paths = [clip.path for clip in self.clips]
+        with suppress(UserError):  # decoding lists all bad files at once
+            if Sound.open(paths[0]).channels != 2:
+                return False
+        entries = self.store(sample_rate, channels=2).add(paths)[0].values()
+        return all(e.channels == 2 for e in entries) and any(e.channels_differ for e in entries)
 
     def store(self, sample_rate: int, channels: int) -> WaveformStore:
         mono = channels == 1 and self.too_large_for_spare_channels

@@ -27,6 +27,7 @@ class Esc50(NamedCorpus):
     name = "ESC-50"
     task = Task(tuple(CLASSES.split()), "scenes", clip_seconds=5.0)
     folds = ("1", "2", "3", "4", "5")
+    channels = 1
     folder_name = f"ESC-50-{COMMIT}"
     landmark = "meta/esc50.csv"
     demo = "demo_scenes"

@@ -49,7 +49,7 @@ class FoldAudio:
         return self.corpus.store(self.sample_rate, self.channels)
 
     def decode(self, clips: list[Clip]) -> None:
-        self.entries, self.skipped = decode(clips, self.store, self.channels)
+        self.entries, self.skipped = decode(clips, self.store, self.channels == 2)
         if self.skipped and not self.corpus.skip_bad:
             faults = describe_faults(self.skipped)
             remedy = USE_MONO if "need stereo" in faults else self.corpus.remedy_for_bad_files

@@ -34,6 +34,7 @@ class Tau2019(NamedCorpus):
     task = Task(SCENES, "scenes", clip_seconds=10.0)
     folds = ("1", *UNLABELLED_SETS)
     sample_rate = 48_000
+    channels = 2
     folder_name = folder_name("development")
     landmark = TRAINING_LIST
     demo = "demo_scenes"

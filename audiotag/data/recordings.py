@@ -50,7 +50,7 @@ def _span(clip: Clip, samples: int, rate: int) -> range:
 
 
 def decode(
-    clips: Sequence[Clip], store: WaveformStore, channels: int
+    clips: Sequence[Clip], store: WaveformStore, needs_stereo: bool
 ) -> tuple[dict[Path, Entry], dict[Clip, str]]:
     """The entries of the files that can be read, and the fault of each clip that is of no use."""
     entries, unreadable = store.add([clip.path for clip in clips])
@@ -60,7 +60,7 @@ def decode(
             if clip.path in unreadable:
                 raise UserError(unreadable[clip.path])
             require_within(clip, entries[clip.path].samples / store.sample_rate)
-            if channels == 2:
+            if needs_stereo:
                 audio.require_stereo(entries[clip.path].channels, str(clip.path))
         except UserError as error:
             faults[clip] = str(error)

@@ -7,14 +7,22 @@ from typing import Any
 from audiotag.parts import Spec
 
 FRAMES_PER_SECOND = 50
-FRAME_SECONDS = 0.032
+FRAME_SECONDS = 0.05  # to the nearest power of two
 
 
-def follow_data(features: Spec, spatial: Spec, data_rate: Callable[[], int]) -> dict[str, Any]:
-    """Both specs, with `auto` replaced in `sr`, `hop_length` and `n_fft`."""
+def follow_data(
+    features: Spec,
+    spatial: Spec,
+    data_rate: Callable[[], int],
+    is_stereo: Callable[[int], bool] = lambda rate: True,
+) -> dict[str, Any]:
+    """Both specs, with `if_stereo` settled, and `auto` in `sr`, `hop_length` and `n_fft`."""
     rate = data_rate() if features.get("sr") == "auto" else features.get("sr")
     if not isinstance(rate, int) or rate < 1:  # the front end says what is wrong with it
         return {"features": features, "spatial": spatial}
+    spatial = dict(spatial)
+    if spatial.pop("if_stereo", False) and not is_stereo(rate):
+        spatial = {}
     values = {
         "sr": rate,
         "hop_length": round(rate / FRAMES_PER_SECOND),

@@ -13,6 +13,12 @@ from audiotag.features.framing import STFT, Window, frames, magnitudes
 LOG_FLOOR = 1e-4  # about what the rounding noise of 16-bit audio gives
 
 
+def mel_averages(sr: int, n_fft: int, n_mels: int) -> Tensor:
+    """nnAudio's mel filters, (bands, bins), each scaled to take a mean of its bins."""
+    bank = torch.tensor(get_mel(sr, n_fft, n_mels, norm=None), dtype=torch.float32)
+    return bank / bank.sum(1, keepdim=True).clamp(min=1e-9)
+
+
 class RawFrames(nn.Module):
     def __init__(self, n_fft: PositiveInt, hop_length: PositiveInt, center: bool) -> None:
         super().__init__()
@@ -70,8 +76,7 @@ class LogMel(nn.Module):
     ) -> None:
         super().__init__()
         self.stft = STFT(n_fft, hop_length, "hann", center=True)
-        bank = torch.tensor(get_mel(sr, n_fft, n_mels, norm=None), dtype=torch.float32)
-        self.register_buffer("filterbank", bank / bank.sum(1, keepdim=True).clamp(min=1e-9))
+        self.register_buffer("filterbank", mel_averages(sr, n_fft, n_mels))
 
     def forward(self, waveforms: Tensor) -> Tensor:
         return (magnitudes(self.stft(waveforms)) @ self.filterbank.T + LOG_FLOOR).log().mT

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from audiotag.errors import UserError
 from audiotag.parts import Spec, build, checked_value
 
+OUR_KEYS = ("sr", "filter_length", "loop_padding")
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -22,8 +24,8 @@ class Stream:
 class FrontEnd(nn.Module):
     """Waveforms to features, always in float32.
 
-    A layer is any module that follows nnAudio's convention. Its config has one key that the
-    layer never sees, `filter_length`, and `sr` is passed on only to a layer that takes it.
+    A layer is any module that follows nnAudio's convention. It never sees the keys
+    `filter_length` and `loop_padding`, and `sr` is passed on only to a layer that takes it.
     So is `blank`, which tells a layer that its saved buffers are about to be loaded.
     """
 
@@ -35,6 +37,9 @@ class FrontEnd(nn.Module):
         self.clip_samples = round(clip_seconds * self.sample_rate)
         self.hop_length: int | None = features.get("hop_length")
         self.channels = 2 if spatial else 1
+        self.loops = checked_value(
+            "features.loop_padding", features.get("loop_padding", False), bool
+        )
 
         specs = {"features": features, "spatial": spatial} if spatial else {"features": features}
         self.layers = nn.ModuleDict(
@@ -63,14 +68,15 @@ class FrontEnd(nn.Module):
         """(batch, channels, samples) -> (batch, frames, bins of all streams)"""
         with torch.autocast(waveforms.device.type, enabled=False):
             outputs = [out for key in self.layers for out in self._outputs(key, waveforms.float())]
-            return torch.cat([output.mT for output in outputs], dim=2)
+            features = torch.cat([output.mT for output in outputs], dim=2)
+        return _looped(features, waveforms) if self.loops else features
 
     def _outputs(self, key: str, waveforms: Tensor) -> list[Tensor]:
         output = self.layers[key](waveforms if key == "spatial" else waveforms.mean(1))
         return [output] if isinstance(output, Tensor) else list(output)
 
     def _build(self, key: str, spec: Spec, blank: bool) -> nn.Module:
-        arguments = {name: spec[name] for name in spec if name not in ("sr", "filter_length")}
+        arguments = {name: spec[name] for name in spec if name not in OUR_KEYS}
         layer = build(key, arguments, sr=self.sample_rate, blank=blank)
         if not isinstance(layer, nn.Module):
             raise UserError(f"{key}._target_={spec['_target_']} is not a torch.nn.Module.")
@@ -98,3 +104,13 @@ class FrontEnd(nn.Module):
                 f"For nnAudio's STFT and CQT layers, set {key}.output_format=Magnitude."
             )
         return outputs
+
+
+def _looped(features: Tensor, waveforms: Tensor) -> Tensor:
+    """Where a clip ends in digital silence, its sound starts again."""
+    frames = torch.arange(features.shape[1], device=features.device)
+    step = waveforms.shape[2] // len(frames)
+    stretches = waveforms[..., : step * len(frames)].unflatten(2, (-1, step))
+    has_sound = stretches.abs().amax((1, 3)) > 0  # (batch, frames)
+    lengths = (has_sound * frames).amax(1, keepdim=True) + 1
+    return features.gather(1, (frames % lengths)[..., None].expand_as(features))

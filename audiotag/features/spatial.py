@@ -4,6 +4,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from audiotag.features.basic import LOG_FLOOR, mel_averages
 from audiotag.features.framing import STFT, Window, magnitudes
 
 # Keeps silence finite; a tenth of the magnitude of 16-bit rounding noise in a 512-sample frame.
@@ -47,3 +48,35 @@ class PhaseDifference(_Interaural):
         bins = torch.arange(sine.shape[-1], device=sine.device)
         is_real = (sine == 0) | (bins == 0) | (2 * bins == len(self.stft.window))
         return torch.where(is_real, torch.pi * (cosine < 0), torch.atan2(sine, cosine)).mT
+
+
+class BandCues(nn.Module):
+    """Three streams, as shares of each mel band's power. All are 0 where left equals right.
+
+    They are the power that left has over right, that of L - R, and the part of L against R that
+    is a quarter of a cycle apart. Two sounds together have the mean of theirs, weighted by power.
+    """
+
+    filterbank: Tensor  # (bands, bins)
+
+    def __init__(
+        self,
+        sr: PositiveInt,
+        n_fft: PositiveInt,
+        hop_length: PositiveInt,
+        center: bool,
+        n_mels: PositiveInt,
+    ) -> None:
+        super().__init__()
+        self.stft = STFT(n_fft, hop_length, "hann", center)
+        self.register_buffer("filterbank", mel_averages(sr, n_fft, n_mels))
+
+    def forward(self, stereo: Tensor) -> list[Tensor]:
+        real, imaginary = torch.view_as_real(self.stft(stereo)).unbind(-1)
+        (a, c), (b, d) = real.unbind(1), imaginary.unbind(1)  # L = a + ib, R = c + id
+        left, right, apart, across = (
+            values @ self.filterbank.T
+            for values in (a * a + b * b, c * c + d * d, (a - c) ** 2 + (b - d) ** 2, b * c - a * d)
+        )
+        total = left + right + LOG_FLOOR**2
+        return [(cue / total).mT for cue in (left - right, apart, 2 * across)]

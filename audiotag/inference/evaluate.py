@@ -11,6 +11,7 @@ from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings, decode, describe_faults
 from audiotag.errors import UserError, suggest
 from audiotag.files import write_text
+from audiotag.inference.reading import note_lack_of_stereo
 from audiotag.inference.tagger import Tagger
 from audiotag.metrics import confusion
 from audiotag.results.run_folder import RunFolder, write_clips
@@ -27,10 +28,12 @@ def evaluate(tagger: Tagger, run: RunFolder, corpus: UserCorpus, output: list[Pa
     task, channels = tagger.task, tagger.front_end.channels
     clips = _in_the_models_words(corpus, tagger)
     store = corpus.store(tagger.sample_rate, channels)
-    entries, faults = decode(clips, store, channels)
+    entries, faults = decode(clips, store, tagger.needs_stereo)
     if not (clips := [clip for clip in clips if clip not in faults]):
         raise UserError(describe_faults(faults))
 
+    if channels == 2 and any(entries[clip.path].channels != 2 for clip in clips):
+        note_lack_of_stereo()
     recordings = Recordings(clips, store, entries)
     waveforms = (recordings[row] for row in track(range(len(clips)), "Scoring"))
     by_clip = list(tagger.score_clips(waveforms))

@@ -40,6 +40,7 @@ KNOWN_PARTS = {
     "imd": "audiotag.features.spatial.MagnitudeDifference",
     "ild": "audiotag.features.spatial.LevelDifference",
     "ipd": "audiotag.features.spatial.PhaseDifference",
+    "band_cues": "audiotag.features.spatial.BandCues",
     "spectrograms": "audiotag.features.spectrograms.LogSpectrograms",
     "log_mel": "audiotag.features.basic.LogMel",
     "encoder": "audiotag.features.encoder.Encoder",

@@ -1,7 +1,9 @@
 """A file or an array, brought to a model's rate and channels as it is read."""
 
 import os
+import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,18 @@ from audiotag.sound import Sound, resampled
 Source = str | os.PathLike[str] | np.ndarray | Tensor
 
 
+@cache  # once is enough
+def note_lack_of_stereo() -> None:
+    print("Note: audio that is not stereo is scored without spatial cues.", file=sys.stderr)
+
+
 class Reading:
     """Iterates over the source's clips. A fault ends them, and is kept in `fault`."""
 
-    def __init__(self, source: Source, array_rate: int, front_end: FrontEnd) -> None:
+    def __init__(
+        self, source: Source, array_rate: int, front_end: FrontEnd, needs_stereo: bool
+    ) -> None:
+        self.needs_stereo = needs_stereo
         self.source, self.array_rate, self.front_end = source, array_rate, front_end
         self.name, self.samples = "", 0
         self.fault: UserError | None = None
@@ -39,9 +49,12 @@ class Reading:
     def _blocks(self) -> Iterator[np.ndarray]:
         sound = self._open()
         self.name = sound.name
-        if self.front_end.channels == 2:
+        if self.needs_stereo:
             audio.require_stereo(sound.channels, sound.name)
-        mixed = iter(sound) if self.front_end.channels == 2 else map(audio.to_mono, sound)
+        fits = sound.channels == self.front_end.channels
+        if self.front_end.channels == 2 and not fits:
+            note_lack_of_stereo()
+        mixed = iter(sound) if fits else map(audio.to_mono, sound)
         for block in resampled(mixed, sound.rate, self.front_end.sample_rate):
             self.samples += block.shape[1]
             yield block

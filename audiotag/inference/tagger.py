@@ -62,6 +62,10 @@ class Tagger(nn.Module):
         return self.front_end.sample_rate
 
     @property
+    def needs_stereo(self) -> bool:
+        return self.front_end.channels == 2 and not self.network.knows_mono
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
@@ -105,7 +109,7 @@ class Tagger(nn.Module):
         readings: deque[Reading] = deque()  # begun, but not yet scored to their end
 
         def begin(source: Source) -> Reading:
-            readings.append(Reading(source, rate, self.front_end))
+            readings.append(Reading(source, rate, self.front_end, self.needs_stereo))
             return readings[-1]
 
         apply = self._with_embeddings if embed else self

@@ -44,6 +44,9 @@ class Network(nn.Module):
     A constructor gets `classes`, `streams` and `clip_frames` by naming them as arguments.
     """
 
+    takes_any_length = False  # so training may crop its patches
+    knows_mono = False  # it has also learnt without spatial cues, so it can score any audio
+
     def __init__(self, patching: Patching) -> None:
         super().__init__()
         self.patching = patching

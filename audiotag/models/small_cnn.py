@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from audiotag.features.front_end import Stream
 from audiotag.models.network import Network, Patching
 
+Share = Annotated[float, Field(ge=0, lt=1)]
+
 
 def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(
@@ -29,7 +31,12 @@ class _Residual(nn.Module):
 
 
 class SmallCNN(Network):
-    """Hears a whole clip at once, so a brief sound anywhere in it can decide the score."""
+    """Scores a whole clip at once, so a brief sound anywhere in it can decide.
+
+    The arguments' defaults are what model files that lack them were trained with.
+    """
+
+    takes_any_length = True
 
     def __init__(
         self,
@@ -37,12 +44,22 @@ class SmallCNN(Network):
         streams: Sequence[Stream],
         clip_frames: int,
         channels: PositiveInt,
-        dropout: Annotated[float, Field(ge=0, lt=1)],
+        dropout: Share,
+        contrast: bool = False,
+        attention: bool = False,
+        stack_streams: bool = False,
+        mono_share: Share = 0,
     ) -> None:
         super().__init__(Patching.side_by_side(clip_frames, clip_frames))
-        self.normalise = nn.BatchNorm1d(sum(stream.bins for stream in streams))
+        sizes = [stream.bins for stream in streams]
+        # Streams with the same bins are planes of one image. Others lie one above the other.
+        self.planes = len(sizes) if stack_streams and len(set(sizes)) == 1 else 1
+        self.mono_bins = sum(stream.bins for stream in streams if stream.key == "features")
+        self.contrast, self.mono_share = contrast, mono_share
+        self.knows_mono = mono_share > 0
+        self.normalise = nn.BatchNorm1d(sum(sizes))
         self.layers = nn.Sequential(
-            _convolution(2, channels, stride=2),
+            _convolution(self.planes + 1 + contrast, channels, stride=2),
             _convolution(channels, 2 * channels, stride=2),
             _convolution(2 * channels, 2 * channels),
             _convolution(2 * channels, 4 * channels, stride=2),
@@ -50,12 +67,29 @@ class SmallCNN(Network):
             _convolution(4 * channels, 8 * channels, stride=2),
             _Residual(8 * channels),
         ).to(memory_format=torch.channels_last)
+        self.relevance = nn.Linear(8 * channels, 8 * channels) if attention else None
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(16 * channels, classes))
 
     def forward(self, patches: Tensor) -> Tensor:
-        levels = self.normalise(patches.mT)  # (batch, bins, frames)
+        maps = self.layers(self._image(patches)).mean(2).mT  # (batch, frames, channels)
+        if self.relevance:
+            salient = (self.relevance(maps).softmax(1) * maps).sum(1)
+        else:
+            salient = maps.amax(1)
+        return self.head(torch.cat([maps.mean(1), salient], dim=1))
+
+    def _image(self, patches: Tensor) -> Tensor:
+        """(batch, frames, bins) -> (batch, planes, bins of a plane, frames), channels-last"""
+        count, _, bins = patches.shape
+        if self.training and self.mono_share and bins > self.mono_bins:
+            # Spatial features are 0 for mono. This also keeps a place from standing for a class.
+            is_stereo = torch.rand(count, 1, 1, device=patches.device) >= self.mono_share
+            is_basic = torch.arange(bins, device=patches.device) < self.mono_bins
+            patches = patches * (is_stereo | is_basic)
+        levels, *cues = self.normalise(patches.mT).chunk(self.planes, dim=1)
         # A convolution cannot otherwise tell a high sound from a low one.
         heights = torch.linspace(-1, 1, levels.shape[1], device=levels.device)[:, None]
-        planes = torch.stack([levels, heights.expand_as(levels)], dim=3).permute(0, 3, 1, 2)
-        maps = self.layers(planes).mean(2)  # (batch, channels, frames)
-        return self.head(torch.cat([maps.mean(2), maps.amax(2)], dim=1))
+        planes = [levels, heights.expand_as(levels), *cues]
+        if self.contrast:  # what changes, apart from the microphone and a steady background
+            planes.append(2 * (levels - levels.mean(2, keepdim=True)))
+        return torch.stack(planes, dim=3).permute(0, 3, 1, 2)

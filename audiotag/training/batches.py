@@ -49,7 +49,8 @@ class Epoch(Dataset[Batch]):
         # Mixup doubles the single patches, and needs their pairs to stay in one piece.
         self.unit = 2 if recipe.mixup else 1
         sizes = torch.tensor([self.unit] * len(singles) + [len(bag) for bag in bags])
-        rounds = max(1, math.ceil(recipe.min_steps * recipe.batch_size / int(sizes.sum())))
+        total = int(sizes.sum())
+        rounds = max(1, math.ceil(recipe.least_examples(total, patches.targets.shape[1]) / total))
         generator = torch.Generator().manual_seed(seed)
         order = torch.cat([torch.randperm(len(sizes), generator=generator) for _ in range(rounds)])
         steps = (sizes[order].cumsum(0) - sizes[order]) // recipe.batch_size

@@ -77,7 +77,7 @@ class AudioDataModule(StageDataModule):
         front_end, patching = self.tagger.front_end, self.tagger.network.patching
         recordings, targets = self.audio.recordings["train"], self.audio.targets("train")
         table = PatchTable(recordings, targets, front_end, patching)
-        table.prepare(front_end, self.tagger.device, self.loader.feature_memory_gb * 1e9)
+        table.prepare(front_end, self.tagger.device, self.loader)
         return table
 
     def teardown(self, stage: str) -> None:

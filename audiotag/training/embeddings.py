@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
 from audiotag.training.datamodule import AudioDataModule, StageDataModule, in_groups
-from audiotag.training.patches import place_for
 from audiotag.training.peers import shared_out
+from audiotag.training.settings import Loader
 
 
 def embed(tagger: Tagger, recordings: Iterable[np.ndarray], hop: int) -> Iterator[Tensor]:
@@ -30,9 +30,11 @@ def embed(tagger: Tagger, recordings: Iterable[np.ndarray], hop: int) -> Iterato
 class Embeddings:
     """Every patch's embedding and target, by number."""
 
-    def __init__(self, recordings: Sequence[Tensor], targets: Tensor, device: torch.device) -> None:
+    def __init__(
+        self, recordings: Sequence[Tensor], targets: Tensor, loader: Loader, device: torch.device
+    ) -> None:
         values = torch.cat(list(recordings)).flatten(0, 1)
-        self.values = values.to(place_for(values.nbytes, device))  # (patches, values)
+        self.values = values.to(loader.place_for(values.nbytes, device))  # (patches, values)
         self.per_clip = recordings[0].shape[1]
         patches = torch.tensor([clips.shape[:2].numel() for clips in recordings])
         self.targets = targets.repeat_interleave(patches, dim=0).to(self.values.device)
@@ -52,7 +54,7 @@ class EmbeddingDataModule(StageDataModule):
             return shared_out(work, audio.recordings[part], "Extracting embeddings")
 
         embeddings = extract("train", patching.train_hop)
-        self.train = Embeddings(embeddings, audio.targets("train"), tagger.device)
+        self.train = Embeddings(embeddings, audio.targets("train"), data.loader, tagger.device)
         self.valid = extract("valid", patching.valid_hop)
         self.bags = data.bags
 

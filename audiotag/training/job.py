@@ -42,7 +42,12 @@ class Job:
         if not isinstance(self.corpus, Corpus):
             raise UserError("data._target_ must be a subclass of audiotag.corpora.corpus.Corpus.")
         fold = self.corpus.fold_named(settings.fold)
-        layers = follow_data(settings.features, settings.spatial, lambda: self.corpus.sample_rate)
+        layers = follow_data(
+            settings.features,
+            settings.spatial,
+            lambda: self.corpus.sample_rate,
+            self.corpus.is_stereo,
+        )
         self.settings = replace(settings, fold=int(fold) if fold.isdecimal() else fold, **layers)
         self.config = asdict(self.settings)
         self.output = Path(settings.output).expanduser().absolute()
@@ -67,8 +72,14 @@ class Job:
     def _build_augment(self) -> nn.Module:
         if not self.settings.augment:
             return nn.Identity()
-        streams, frames = self.tagger.front_end.streams, self.tagger.network.patching.frames
-        return build("augment", self.settings.augment, streams=streams, patch_frames=frames)
+        return build(
+            "augment",
+            self.settings.augment,
+            streams=self.tagger.front_end.streams,
+            kind=self.tagger.task.kind,
+            patch_frames=self.tagger.network.patching.frames,
+            takes_any_length=self.tagger.network.takes_any_length,
+        )
 
     @cached_property
     def folder(self) -> RunFolder:

@@ -9,6 +9,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from audiotag.features.augment import with_mixtures
+from audiotag.features.vary import Vary
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
 from audiotag.task import Task
@@ -26,7 +27,6 @@ class StageModule(LightningModule):
 
     stage: int
     has_idle_weights = False  # DDP must be told
-    is_ours = False  # a user's layer may decide things in Python, which a replay would not repeat
 
     def __init__(self, task: Task, recipe: Recipe) -> None:
         super().__init__()
@@ -34,9 +34,10 @@ class StageModule(LightningModule):
         self.to_record = False
         self.recorded: RecordedStep | None = None
 
-    def prepare_inputs(self, inputs: Tensor | Excerpts) -> Tensor:
-        assert isinstance(inputs, Tensor)
-        return inputs
+    def augmented(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Its inputs and targets."""
+        assert isinstance(batch.inputs, Tensor)
+        return batch.inputs, batch.targets
 
     def on_train_epoch_start(self) -> None:
         self.valid_scores: list[Tensor] = []
@@ -70,7 +71,7 @@ class StageModule(LightningModule):
     def on_train_start(self) -> None:
         trainer = self.trainer
         self.to_record = (
-            self.is_ours
+            self.recipe.cuda_graphs
             and self.device.type == "cuda"
             and trainer.world_size == trainer.accumulate_grad_batches == 1
             and trainer.precision != "16-mixed"  # which scales the loss between the two passes
@@ -94,9 +95,9 @@ class StageModule(LightningModule):
 
     def _loss(self, batch: Batch) -> tuple[Tensor, int]:
         """The mean loss, and the number of patches behind it."""
-        inputs = self.prepare_inputs(batch.inputs)
+        inputs, targets = self.augmented(batch)
         sizes = [len(inputs) - sum(batch.bags), sum(batch.bags)]
-        (singles, bagged), (targets, bag_targets) = inputs.split(sizes), batch.targets.split(sizes)
+        (singles, bagged), (targets, bag_targets) = inputs.split(sizes), targets.split(sizes)
         if self.recipe.mixup:
             singles, targets = with_mixtures(singles, targets)
         logits = self(torch.cat([singles, bagged]) if batch.bags else singles)
@@ -105,7 +106,7 @@ class StageModule(LightningModule):
             by_clip = logits[len(singles) :].float().unflatten(0, (-1, batch.per_clip))
             clips = self.task.pool_patches(by_clip).split([n // batch.per_clip for n in batch.bags])
             scores = self.task.pool_recordings(clips)
-            truth = torch.stack([rows[0] for rows in bag_targets.split(batch.bags)])
+            truth = torch.stack([rows.mean(0) for rows in bag_targets.split(batch.bags)])
             # A bag counts for as much as a recording of one clip.
             share = 1 - len(singles) / (len(singles) + len(batch.bags) * batch.per_clip)
             loss = (1 - share) * loss + share * self.task.loss_of_scores(scores, truth)
@@ -126,16 +127,21 @@ class TaggerModule(StageModule):
     def __init__(self, tagger: Tagger, recipe: Recipe, augment: nn.Module) -> None:
         super().__init__(tagger.task, recipe)
         self.tagger, self.augment = tagger, augment
-        self.is_ours = _is_ours(tagger.network) and (
-            _is_ours(augment) or type(augment) is nn.Identity
-        )
+        is_ours = type(tagger.network).__module__.startswith("audiotag.")
         # A second head takes no part in the first stage, and a user's own layer may take none.
-        self.has_idle_weights = isinstance(tagger.network, TwoStageNetwork) or not self.is_ours
+        self.has_idle_weights = isinstance(tagger.network, TwoStageNetwork) or not is_ours
 
-    def prepare_inputs(self, inputs: Tensor | Excerpts) -> Tensor:
+    def augmented(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        inputs, targets = batch.inputs, batch.targets
         if isinstance(inputs, Excerpts):  # a front end with trainable weights
             inputs = inputs.patches(self.tagger.front_end)
-        return self.augment(inputs)
+        inputs = self.augment(inputs)
+        if not isinstance(self.augment, Vary):
+            return inputs, targets
+        # Nobody knows which patch of a bag holds its tags, so those cannot lend them to another.
+        count = len(inputs) - sum(batch.bags) * (self.task.kind == "tags")
+        mixed, labels = self.augment.mix(inputs[:count], targets[:count])
+        return torch.cat([mixed, inputs[count:]]), torch.cat([labels, targets[count:]])
 
     def forward(self, patches: Tensor) -> Tensor:
         return self.tagger.network(patches)
@@ -151,9 +157,9 @@ class HeadModule(StageModule):
 
     stage = 2
 
-    def __init__(self, network: TwoStageNetwork, task: Task, recipe: Recipe) -> None:
+    def __init__(self, head: nn.Module, task: Task, recipe: Recipe) -> None:
         super().__init__(task, recipe)
-        self.head, self.is_ours = network.second_head, _is_ours(network)
+        self.head = head
 
     def forward(self, embeddings: Tensor) -> Tensor:
         return self.head(embeddings)
@@ -164,7 +170,3 @@ class HeadModule(StageModule):
             scores = self.task.pool_patches(self(torch.cat(recordings))).cpu()
         by_recording = scores.split([len(clips) for clips in recordings])
         self.valid_scores.append(self.task.pool_recordings(by_recording))
-
-
-def _is_ours(module: nn.Module) -> bool:
-    return type(module).__module__.startswith("audiotag.")

@@ -12,16 +12,10 @@ from audiotag.console import track
 from audiotag.data.recordings import Recordings
 from audiotag.features.front_end import FrontEnd
 from audiotag.models.network import Patching
+from audiotag.training.settings import Loader
 
 # Samples that go through the front end at once when features are kept.
 KEEP_BATCH_SAMPLES = {"cpu": 500_000, "cuda": 8_000_000}
-DEVICE_SHARE = 0.5  # of a GPU's free memory, that what is kept between epochs may take
-
-
-def place_for(size: float, device: torch.device) -> torch.device:
-    """Where to keep this many bytes of training data."""
-    fits = device.type == "cuda" and size <= DEVICE_SHARE * torch.cuda.mem_get_info(device)[0]
-    return device if fits else torch.device("cpu")
 
 
 class Excerpts(NamedTuple):
@@ -67,20 +61,21 @@ class PatchTable:
         return Excerpts(torch.from_numpy(waveforms), frames), self.targets[clips]
 
     @torch.no_grad()
-    def prepare(self, front_end: FrontEnd, device: torch.device, memory_bytes: float) -> None:
+    def prepare(self, front_end: FrontEnd, device: torch.device, loader: Loader) -> None:
         """Keep all features if they are fixed and fit; else find how much audio a patch needs."""
         was_training = front_end.training
         front_end.eval()
         shape = (len(self.clips), self.clip_frames, sum(s.bins for s in front_end.streams))
-        if not front_end.trainable and 4 * math.prod(shape) <= memory_bytes:
-            self.kept = torch.empty(shape, device=place_for(4 * math.prod(shape), device))
+        needed = 4 * math.prod(shape)  # bytes
+        if not front_end.trainable and needed <= loader.feature_memory_gb * 1e9:
+            self.kept = torch.empty(shape, device=loader.place_for(needed, device))
             self.targets = self.targets.to(self.kept.device)
             size = max(1, KEEP_BATCH_SAMPLES[device.type] // self.clip_samples)
             for clips in track(torch.arange(len(self.clips)).split(size), "Computing features"):
                 waveforms = np.stack([self._read(c, 0, self.clip_samples) for c in clips.tolist()])
                 features = front_end(torch.from_numpy(waveforms).to(device))
                 self.kept[clips[0] : clips[-1] + 1] = features
-        elif self.hop_length:
+        elif self.hop_length and not front_end.loops:
             self.margin = self._measure_margin(front_end, device)
         front_end.train(was_training)
 

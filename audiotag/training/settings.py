@@ -1,5 +1,6 @@
 """A job's config, checked before any data is fetched."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -28,6 +29,7 @@ FIXED_TRAINER_ARGUMENTS: dict[str, Any] = {
 }
 # Training is in these; the weights, features and scores stay float32.
 PRECISIONS = {"32": "32-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+AUTO_EXAMPLES, FEWEST_AUTO_EXAMPLES, MOST_AUTO_EXAMPLES = 50, 1_000, 50_000
 Indices = Annotated[list[NonNegativeInt], Field(min_length=1)]
 
 
@@ -38,9 +40,10 @@ class Recipe:
     mixup: bool
     patience: PositiveInt | None
     stage2_epochs: PositiveInt
-    min_steps: NonNegativeInt = 0
+    min_steps: NonNegativeInt | Literal["auto"] = 0
     schedule: Literal["constant", "linear"] = "constant"
     keep: Literal["best", "last"] = "best"
+    cuda_graphs: bool = False
 
     def __post_init__(self) -> None:
         if self.mixup and self.batch_size % 4:
@@ -48,6 +51,13 @@ class Recipe:
                 f"recipe.batch_size={self.batch_size} must be a multiple of 4 with recipe.mixup: "
                 "each pair of patches brings its two mixtures."
             )
+
+    def least_examples(self, patches: int, classes: int) -> int:
+        """Of an epoch. More patches or classes take longer to learn, but not in proportion."""
+        if self.min_steps != "auto":
+            return self.min_steps * self.batch_size
+        fitting = round(AUTO_EXAMPLES * math.sqrt(patches * classes))
+        return min(max(fitting, FEWEST_AUTO_EXAMPLES), MOST_AUTO_EXAMPLES)
 
     def build_optimizer(self, parameters: Any, fused: bool = True) -> torch.optim.Optimizer:
         return build("recipe.optimizer", self.optimizer, params=parameters, fused=fused)
@@ -57,6 +67,13 @@ class Recipe:
 class Loader:
     workers: NonNegativeInt | None
     feature_memory_gb: NonNegativeFloat
+    keep_on_gpu: bool = False
+
+    def place_for(self, size: int, device: torch.device) -> torch.device:
+        """Where to keep this many bytes of training data."""
+        wanted = self.keep_on_gpu and device.type == "cuda"
+        fits = wanted and 2 * size <= torch.cuda.mem_get_info(device)[0]
+        return device if fits else torch.device("cpu")
 
 
 @dataclass(frozen=True)

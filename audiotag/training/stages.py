@@ -36,7 +36,7 @@ def train_stages(
 
     console.print("Stage 2: a new head on frozen embeddings")
     network.stage = 2
-    head = HeadModule(network, module.task, settings.recipe)
+    head = HeadModule(network.second_head, module.task, settings.recipe)
     arguments = {"max_epochs": settings.recipe.stage2_epochs, "accumulate_grad_batches": 1}
     second = EpochRecord(run, after_epoch, targets, settings.seed, earlier=first.history)
     yield fit(head, EmbeddingDataModule(data), settings.trainer | arguments, second)

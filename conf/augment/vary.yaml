@@ -1,7 +1,10 @@
-# For log spectrograms. Each is the most that a patch is changed by.
+# For log spectrograms.
 _target_: audiotag.features.vary.Vary
-stretch: 0.15
-shift_bins: 2
+crop: 0.4  # of a scene's patch, for a network that takes any length; at least 75 frames
+mix_share: 0.5  # of a batch, that is mixed with another patch
+# The most that a patch is changed by:
+stretch: 0.2
+shift_bins: 3
 gain_db: 10
 tilt_db: 5
 mask_fraction: 0.15

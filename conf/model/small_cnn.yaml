@@ -1,23 +1,12 @@
 # @package _global_
 defaults:
-  - override /features: auto_mel
-  - override /augment: vary
+  - /recommended_recipe
 
 model:
   _target_: audiotag.models.small_cnn.SmallCNN
   channels: 32  # of the first layer; the last has eight times as many
   dropout: 0.2
-
-recipe:
-  batch_size: 32
-  mixup: true
-  min_steps: 20
-  schedule: linear
-  keep: last  # the rate ends at zero, and a small validation set picks an epoch by luck
-  optimizer:
-    _target_: torch.optim.AdamW
-    lr: 0.003
-    weight_decay: 0.05
-
-trainer:
-  max_epochs: 30
+  contrast: true  # a plane of the levels less their mean over time
+  attention: true  # over time, beside the mean; false: the maximum
+  stack_streams: true  # features with the same bins are planes of one image
+  mono_share: 0.25  # of training patches, that lose their spatial cues

@@ -19,6 +19,7 @@ from tests.helpers import TINY_CGRNN, TINY_CNN, make_tagger, noise
         [*TINY_CGRNN, "features=spec", "spatial=ipd"],
         [*TINY_CGRNN, "features=raw", "spatial=ild"],
         [*TINY_CGRNN, "features=trainable_mel"],
+        TINY_CNN,
         ["+experiment=cdnn_crnn", "model.width=0.0625", "model.pooling=attention"],
     ],
     ids=lambda overrides: " ".join(o for o in overrides if "." not in o),

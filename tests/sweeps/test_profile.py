@@ -1,7 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
 from audiotag import UserError
-from audiotag.sweeps.slurm import with_profile
+from audiotag.sweeps.slurm import Slurm, with_profile
 
 
 def test_the_command_line_overrides_the_profile_and_that_the_defaults(tmp_path):
@@ -15,3 +17,9 @@ def test_the_command_line_overrides_the_profile_and_that_the_defaults(tmp_path):
         "mem_gb": 3,
         "additional_parameters": {"a": 1, "b": 2},
     }
+
+
+@pytest.mark.parametrize(("devices", "gpus"), [(1, 1), (4, 4), ([0, 2], 3), ("auto", 1)])
+def test_a_job_asks_for_every_gpu_that_it_names(devices, gpus):
+    launcher = SimpleNamespace(gpus_per_node=None)
+    assert Slurm._gpus(launcher, {"trainer": {"devices": devices}}) == gpus

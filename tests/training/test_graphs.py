@@ -22,13 +22,13 @@ SYSTEMS = {
 def test_replays_train_the_same_weights(tmp_path, monkeypatch, system, precision):
     overrides = [*SYSTEMS[system], "trainer.accelerator=cuda", "trainer.max_epochs=2"]
     overrides += [f"trainer.precision={precision}"]
+    fast = ["recipe.cuda_graphs=true", "loader.keep_on_gpu=true"]
     replays, replay = [], graphs.RecordedStep.replay
     monkeypatch.setattr(graphs.RecordedStep, "replay", lambda *a: replays.append(1) or replay(*a))
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
 
-    replayed = Job(compose([*overrides, f"output={tmp_path}/replayed"])).run()
+    replayed = Job(compose([*overrides, *fast, f"output={tmp_path}/replayed"])).run()
     count = len(replays)
-    monkeypatch.setattr(graphs, "MAX_RECORDED_BYTES", -1)
     launched = Job(compose([*overrides, f"output={tmp_path}/launched"])).run()
     assert len(replays) == count > 2
     torch.testing.assert_close(weights_of(replayed), weights_of(launched), atol=1e-4, rtol=1e-4)

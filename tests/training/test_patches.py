@@ -52,7 +52,7 @@ def recipe(mixup):
 
 
 class Numbers:
-    per_clip = 1
+    per_clip, targets = 1, torch.zeros(1003, 4)
 
     def take(self, numbers):
         return numbers, numbers
