@@ -78,5 +78,5 @@ class BandCues(nn.Module):
             values @ self.filterbank.T
             for values in (a * a + b * b, c * c + d * d, (a - c) ** 2 + (b - d) ** 2, b * c - a * d)
         )
-        total = left + right + LOG_FLOOR**2
+        total = (left + right).clamp(min=LOG_FLOOR**2)  # ONNX would drop so small a sum
         return [(cue / total).mT for cue in (left - right, apart, 2 * across)]

@@ -23,7 +23,7 @@ class Vary(nn.Module):
     def __init__(
         self,
         streams: Sequence[Stream],
-        kind: str,
+        task_kind: str,
         takes_any_length: bool,
         stretch: Fraction,
         shift_bins: NonNegativeInt,
@@ -34,11 +34,11 @@ class Vary(nn.Module):
         mix_share: Fraction = 0,
     ) -> None:
         super().__init__()
-        self.streams, self.kind = streams, kind
+        self.streams, self.kind = streams, task_kind
         self.stretch, self.shift_bins, self.mix_share = stretch, shift_bins, mix_share
         self.gain_db, self.tilt_db, self.mask_fraction = gain_db, tilt_db, mask_fraction
         # A tag may be too brief to be in a crop.
-        self.crop = crop if kind == "scenes" and takes_any_length else 1
+        self.crop = crop if task_kind == "scenes" and takes_any_length else 1
 
     def forward(self, patches: Tensor) -> Tensor:
         """(patches, frames, bins) -> (patches, frames of a crop, bins)"""

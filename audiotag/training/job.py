@@ -76,7 +76,7 @@ class Job:
             "augment",
             self.settings.augment,
             streams=self.tagger.front_end.streams,
-            kind=self.tagger.task.kind,
+            task_kind=self.tagger.task.kind,
             patch_frames=self.tagger.network.patching.frames,
             takes_any_length=self.tagger.network.takes_any_length,
         )

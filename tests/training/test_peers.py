@@ -45,7 +45,14 @@ def test_processes_take_equal_steps_and_each_example_once(count, pieces, process
     recipe = Recipe(40, {}, mixup, None, 1)
     shares = [
         Epoch(
-            SimpleNamespace(per_clip=1), torch.arange(count), [], recipe, pieces, 0, rank, processes
+            SimpleNamespace(per_clip=1, targets=torch.zeros(count, 2)),
+            torch.arange(count),
+            [],
+            recipe,
+            pieces,
+            0,
+            rank,
+            processes,
         ).pieces
         for rank in range(processes)
     ]
