@@ -23,8 +23,11 @@ recipe:
   stage2_epochs: 100  # for two-stage models; trainer.max_epochs is stage 1's
   min_steps: 0  # an epoch repeats a small corpus until it has this many batches; or auto
   schedule: constant  # linear: the rate rises for a tenth of training, then falls to zero
-  cuda_graphs: false  # true: on a GPU, record a step once and replay it
+  cuda_graphs: auto  # on a GPU, record a step once and replay it; auto: for built-in parts
   keep: best  # the epoch with the best validation score, or the last
+  average: false  # true: validate and keep a running average of the weights
+  balance: false  # true: a rare scene is as likely to be chosen as a common one
+  label_smoothing: 0  # the share of a scene's label that is spread over all scenes
   optimizer:
     _target_: torch.optim.Adam
     lr: 0.001
@@ -35,7 +38,7 @@ thresholds:
 loader:
   workers: null  # processes that read waveforms; null: none on a CPU, up to 8 for a GPU
   feature_memory_gb: 4  # features are computed once and kept if they fit in this
-  keep_on_gpu: false  # true: keep them in the GPU's memory, if half of what is free holds them
+  keep_on_gpu: true  # keep them in the GPU's memory, if a quarter of what is free holds them
 
 hydra:
   # A job writes only in its run folder, which is named once its data is known.

@@ -13,9 +13,12 @@ recipe:
   min_steps: auto
   schedule: linear
   keep: last  # the rate ends at zero, and a small validation set picks an epoch by luck
+  average: true
+  balance: true
+  label_smoothing: 0.1
   optimizer:
     _target_: audiotag.training.muon.Muon
-    lr: 0.003
+    lr: 0.005
     weight_decay: 0.1
 
 trainer:

@@ -15,7 +15,7 @@ from audiotag.config import compose
 from audiotag.training.job import Job
 from experiments import benchmark_cdnn_crnn, benchmark_cgrnn
 from experiments.timing import TRAIN, run
-from experiments.training_steps import GPU_OPTIONS, epochs_of, train_first_stage
+from experiments.training_steps import epochs_of, train_first_stage
 
 # As many training clips as CHiME-Home has with data.protocol=paper, and twice its test clips.
 FULL_SIZE = ["data=demo_home", "data.segments=582"]
@@ -40,9 +40,7 @@ def print_busy(title: str, overrides: list[str]) -> None:
     """Over all epochs but the first, their validation and checkpoints included."""
     marks: list[int] = []
     with utilisation() as samples:
-        train_first_stage(
-            Job(compose([*overrides, *GPU_OPTIONS])), lambda: marks.append(len(samples))
-        )
+        train_first_stage(Job(compose(overrides)), lambda: marks.append(len(samples)))
     busy = statistics.mean(map(float, samples[marks[0] : marks[-1]]))
     print(f"{title}: the GPU is {busy:.0f}% busy", flush=True)
 
@@ -62,7 +60,7 @@ def table() -> None:
     Job(compose(FULL_SIZE)).corpus.fetch()  # generating the audio is not part of the job
     sweep = ["--config-dir", str(Path(__file__).with_name("conf")), "+table=xu3", *FULL_SIZE]
     with tempfile.TemporaryDirectory() as folder, utilisation() as samples:
-        cost = run(*TRAIN, *sweep, *GPU_OPTIONS, "hydra/launcher=parallel", f"output={folder}")
+        cost = run(*TRAIN, *sweep, "hydra/launcher=parallel", f"output={folder}")
     busy = statistics.mean(map(float, samples))
     print(f"Table III's 30 jobs: {cost.seconds:.0f} s, with the GPU {busy:.0f}% busy")
 

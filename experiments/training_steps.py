@@ -17,8 +17,6 @@ from audiotag.training.settings import has_fast_bf16
 from audiotag.training.stages import train_stages
 from experiments.timing import Cost, Measure, Rival
 
-GPU_OPTIONS = ["recipe.cuda_graphs=true", "loader.keep_on_gpu=true"]  # idle on a CPU
-
 
 def in_each_precision(overrides: Sequence[str], steps: int, device: str) -> dict[str, Rival]:
     """In float32, and in bf16 where that is the default."""
@@ -36,7 +34,7 @@ def our_steps(overrides: Sequence[str], steps: int, device: str) -> Measure:
     overrides = [*overrides, f"trainer.accelerator={device}", f"trainer.max_epochs={epochs}"]
 
     def measure() -> Cost:
-        job = Job(compose([*overrides, *GPU_OPTIONS, *epochs_of(steps)]))
+        job = Job(compose([*overrides, *epochs_of(steps)]))
         epoch = train_first_stage(job)[-1]
         assert epoch["examples"] == steps * job.settings.recipe.batch_size
         return Cost.in_this_process(epoch["seconds"] / steps)

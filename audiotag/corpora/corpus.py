@@ -57,6 +57,11 @@ class Corpus(ABC):
         """Their names, the default first. `all` is always added."""
 
     @property
+    def scenes_are_assumed(self) -> bool:
+        """Only because each recording has one label."""
+        return False
+
+    @property
     def descriptions(self) -> dict[str, str]:
         """What class names that are only codes stand for."""
         return {}

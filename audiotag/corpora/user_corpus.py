@@ -101,6 +101,10 @@ class UserCorpus(Corpus):
             )
         return self.task_ or ("tags" if odd else "scenes")
 
+    @property
+    def scenes_are_assumed(self) -> bool:
+        return self.task_ is None and self.kind == "scenes"
+
     @cached_property
     def task(self) -> Task:
         classes = tuple(sorted(self.classes))
@@ -165,7 +169,7 @@ class UserCorpus(Corpus):
         left_out = sum(clip not in used and not is_final(clip.fold) for clip in self.clips)
         notes = [f"{left_out} clip(s) were left out of training: their groups are also held out."]
         notes *= bool(left_out)
-        if self.task_ is None and self.kind == "scenes" and self.typical[0] > LONG:
+        if self.scenes_are_assumed and self.typical[0] > LONG:
             notes.append(
                 "Each label is taken to describe its whole recording. If it marks a brief sound "
                 "somewhere in it, add data.task=tags."

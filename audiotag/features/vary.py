@@ -54,15 +54,15 @@ class Vary(nn.Module):
         draws = 2 * torch.rand(5, count, 1, 1, device=device) - 1
         return torch.cat([self._colour(s, x, draws) for s, x in self._by_stream(patches)], dim=2)
 
-    def mix(self, patches: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The first `mix_share` of the patches each get one from the other end of the batch.
+    def mix(self, patches: Tensor, targets: Tensor, among: int) -> tuple[Tensor, Tensor]:
+        """Of the first `among` patches, `mix_share` each get one from the other end of those.
 
         Tags sound together, and all count. Scenes are blended, and so are their labels.
         """
-        count = round(self.mix_share * len(patches)) if self.training else 0
+        count = round(self.mix_share * among) if self.training else 0
         if not count:
             return patches, targets
-        partners = -1 - torch.arange(count, device=patches.device)
+        partners = among - 1 - torch.arange(count, device=patches.device)
         first, second = patches[:count], patches[partners]
         if self.kind == "tags":
             mixed = self._together(first, second)

@@ -1,7 +1,8 @@
-"""Recordings of several clips, whose label need not hold for each of them.
+"""Tagged recordings of several clips, whose tags need not hold for each of them.
 
-Such a recording is trained as a bag: its clips' scores are pooled as they are in testing, and the
-loss is taken of that. A recording of one clip is trained patch by patch, as in the papers.
+Such a recording is trained as a bag: the loss is taken of its clips' highest scores, as in testing.
+All else is trained patch by patch, as in the papers. That includes a long scene, which lasts
+throughout: through its mean score it is learnt less well.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +13,6 @@ from torch import Tensor
 
 from audiotag.task import Task
 
-SCENE_BAGS_PER_BATCH = 4
 # An untrained network's highest clip is seldom the one with the sound, and it would never learn.
 # So for this share of training, a tag's bag is chosen without it.
 COLD_START = 1 / 3
@@ -33,31 +33,26 @@ class Bags:
         clip_counts: list[int],
         targets: Tensor,
         per_clip: int,
-        batch_size: int,
         peaks: ByClip,
     ) -> None:
         self.task, self.targets, self.peaks = task, targets, peaks
         self.patches = (
             torch.arange(sum(clip_counts) * per_clip).view(-1, per_clip).split(clip_counts)
         )
-        lone = [clips[0] for clips in self.patches if len(clips) == 1]
+        is_bag = [task.kind == "tags" and count > 1 for count in clip_counts]
+        lone = [clips.flatten() for clips, bag in zip(self.patches, is_bag, strict=True) if not bag]
         self.singles = torch.cat(lone) if lone else torch.empty(0, dtype=torch.long)
-        self.scene_clips = max(2, batch_size // SCENE_BAGS_PER_BATCH // per_clip)
-        self.long = [row for row, count in enumerate(clip_counts) if count > 2]
+        self.short = [row for row, count in enumerate(clip_counts) if is_bag[row] and count == 2]
+        self.long = [row for row, count in enumerate(clip_counts) if is_bag[row] and count > 2]
+        self.class_shares = torch.tensor(clip_counts).float() @ targets / sum(clip_counts)
 
-    def draw(self, seed: int, progress: float, score: ByClip) -> list[Tensor]:
+    def draw(self, progress: float, score: ByClip) -> list[Tensor]:
         """An epoch's bags, each as its patches' numbers. `progress` runs from 0 to 1.
 
-        A scene's mean is estimated from random shares of a recording's clips. A tag's maximum
-        depends only on the highest ones, which `score` finds, so only those are trained on.
+        A maximum depends only on the highest clips, which `score` finds, so only those are taken.
         """
-        bags = [clips for clips in self.patches if len(clips) == 2]
-        if self.task.kind == "scenes":
-            generator = torch.Generator().manual_seed(seed)
-            for clips in map(self.patches.__getitem__, self.long):
-                shuffled = clips[torch.randperm(len(clips), generator=generator)]
-                bags += shuffled.tensor_split(-(-len(clips) // self.scene_clips))
-        elif self.long:
+        bags = [self.patches[row] for row in self.short]
+        if self.long:
             scores = [None] * len(self.long) if progress < COLD_START else score(self.long)
             for row, novelty, found in zip(self.long, self.novelty, scores, strict=True):
                 bags.append(self.patches[row][_choose(novelty, found, self.targets[row].bool())])
@@ -65,9 +60,16 @@ class Bags:
 
     @cached_property
     def novelty(self) -> list[Tensor]:
-        """For each long recording, how far each clip rises above its usual clip."""
-        rises = (peaks - peaks.median(0).values for peaks in self.peaks(self.long))
-        return [rise.relu().square().sum(1) for rise in rises]
+        return [novelty_of(peaks) for peaks in self.peaks(self.long)]
+
+
+def rises_of(peaks: Tensor) -> Tensor:
+    """(clips, features): how far each clip's peaks lie above those of the recording's usual clip"""
+    return (peaks - peaks.median(0).values).relu()
+
+
+def novelty_of(peaks: Tensor) -> Tensor:
+    return rises_of(peaks).square().sum(1)
 
 
 def _choose(novelty: Tensor, scores: Tensor | None, present: Tensor) -> Tensor:

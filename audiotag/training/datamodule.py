@@ -49,7 +49,7 @@ class StageDataModule(LightningDataModule):
         pieces, seed = trainer.accumulate_grad_batches, epoch_seed(self.seed, trainer)
 
         trainer.lightning_module.eval()  # clips are chosen by their scores in testing
-        drawn = bags.draw(seed, trainer.current_epoch / (trainer.max_epochs or 1), score)
+        drawn = bags.draw(trainer.current_epoch / (trainer.max_epochs or 1), score)
         trainer.lightning_module.train()
         return DataLoader(
             Epoch(
@@ -104,7 +104,6 @@ class AudioDataModule(StageDataModule):
             list(map(len, starts)),
             self.audio.targets("train"),
             len(patching.starts(front_end.clip_frames, patching.train_hop)),
-            self.recipe.batch_size,
             peaks=partial(self._by_clip, lambda clips, _: front_end(clips).amax(1)),
         )
 

@@ -68,6 +68,11 @@ class EpochRecord(Callback):
         self._require_finite(self._total(self.loss_sum))
         self.seconds = time.perf_counter() - self.started
 
+    def on_validation_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        """Only now does the module hold the weights that are scored, which may be an average."""
+        weights = module.state_dict().items()
+        self.validated = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
+
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if not module.valid_scores:  # trainer.max_steps cut the epoch short
             return
@@ -79,9 +84,7 @@ class EpochRecord(Callback):
             return module.task.error(row["valid_score"] or 0), row["valid_loss"]
 
         if (is_best := min(self.history, key=badness) is row) or module.recipe.keep == "last":
-            self.best_epoch = row["epoch"]
-            weights = module.state_dict().items()
-            self.best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
+            self.best_epoch, self.best_weights = row["epoch"], self.validated
         trainer.save_checkpoint(self.run.checkpoint(module.stage), weights_only=False)
         self.write_history(module.stage)
         self.after_epoch()

@@ -18,6 +18,7 @@ from audiotag.children import Terminated
 from audiotag.errors import UserError
 from audiotag.inference.model_file import save_tensors
 from audiotag.training import peers
+from audiotag.training.averaging import RecentAverage
 from audiotag.training.datamodule import StageDataModule
 from audiotag.training.epochs import EpochRecord
 from audiotag.training.heap import KeepFreedMemory
@@ -51,6 +52,7 @@ def fit(
     checkpoint = record.run.checkpoint(module.stage)
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
+    averaging = [RecentAverage()] if module.recipe.average else []
     with warnings.catch_warnings():
         # Advice on Trainer and loader settings that are ours to choose, not the user's.
         warnings.simplefilter("ignore", PossibleUserWarning)
@@ -66,7 +68,7 @@ def fit(
                 **arguments,
                 **FIXED_TRAINER_ARGUMENTS,
                 strategy=strategy,
-                callbacks=[_OwnSigterm(), KeepFreedMemory(), EpochBar(), record],
+                callbacks=[_OwnSigterm(), KeepFreedMemory(), EpochBar(), *averaging, record],
                 logger=False,
                 plugins=[_WholeCheckpoints(), peers.Environment()],
             )

@@ -3,39 +3,47 @@
 from collections.abc import Callable
 
 import torch
+from pytorch_lightning import Trainer
 from torch import Tensor, nn
+
+from audiotag.training.batches import Batch
 
 # A larger step keeps a GPU busy by itself, and its recording would hold this memory for good.
 MAX_RECORDED_BYTES = 2 << 30
 
-# (inputs, targets) -> the loss, and the number of examples behind it
-Loss = Callable[[Tensor, Tensor], tuple[Tensor, int]]
+
+def can_record(trainer: Trainer) -> bool:
+    return (
+        trainer.strategy.root_device.type == "cuda"
+        and trainer.world_size == trainer.accumulate_grad_batches == 1
+        and trainer.precision != "16-mixed"  # which scales the loss between the two passes
+    )
 
 
-class RecordedStep:
-    """A loss and its gradients as a CUDA graph, for batches shaped like the given one.
+class Replayer:
+    """Records the loss and gradients of the first batch as a CUDA graph, for all of its shape.
 
-    Making one changes neither the module nor the random numbers, so a resumed run may do it anew.
+    Recording changes neither the module nor the random numbers, so a resumed run may do it anew.
     """
 
-    def __init__(self, module: nn.Module, loss: Loss, inputs: Tensor, targets: Tensor) -> None:
-        self.inputs, self.targets = inputs.clone(), targets.clone()
+    def __init__(self, module: nn.Module, loss_of: Callable[[Batch], tuple[Tensor, int]]) -> None:
+        self.module, self.loss_of = module, loss_of
         self.parameters = [p for p in module.parameters() if p.requires_grad]
+        self.is_first = True
         self.graph: torch.cuda.CUDAGraph | None = None
-        if self._rehearse(module, loss) <= MAX_RECORDED_BYTES:
-            self.graph = torch.cuda.CUDAGraph()
-            # A loader's thread may pin memory meanwhile.
-            with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
-                self._compute(loss)
 
-    def fits(self, inputs: Tensor) -> bool:
-        return self.graph is not None and inputs.shape == self.inputs.shape
-
-    def replay(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, int]:
-        """The next replay overwrites the loss and the gradients."""
-        assert self.graph is not None
-        self.inputs.copy_(inputs)
-        self.targets.copy_(targets)
+    def replay(self, batch: Batch) -> tuple[Tensor, int] | None:
+        """As `loss_of`, if the batch fits. The next replay overwrites the loss and gradients."""
+        is_first, self.is_first = self.is_first, False
+        if batch.bags or not isinstance(batch.inputs, Tensor):
+            return None
+        if is_first:
+            self.inputs, self.targets = batch.inputs.clone(), batch.targets.clone()
+            self._record(batch._replace(inputs=self.inputs, targets=self.targets))
+        if self.graph is None or batch.inputs.shape != self.inputs.shape:
+            return None
+        self.inputs.copy_(batch.inputs)
+        self.targets.copy_(batch.targets)
         self.graph.replay()
         return self.loss, self.examples
 
@@ -43,9 +51,16 @@ class RecordedStep:
         for parameter, gradient in zip(self.parameters, self.gradients, strict=True):
             parameter.grad = gradient
 
-    def _compute(self, loss_of: Loss) -> None:
+    def _record(self, batch: Batch) -> None:
+        if self._rehearse(batch) <= MAX_RECORDED_BYTES:
+            self.graph = torch.cuda.CUDAGraph()
+            # A loader's thread may pin memory meanwhile.
+            with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
+                self._compute(batch)
+
+    def _compute(self, batch: Batch) -> None:
         torch.clear_autocast_cache()  # the weights must be cast within the recording
-        loss, self.examples = loss_of(self.inputs, self.targets)
+        loss, self.examples = self.loss_of(batch)
         with torch.autocast("cuda", enabled=False):
             gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
         torch.clear_autocast_cache()
@@ -56,14 +71,14 @@ class RecordedStep:
             for p, g in zip(self.parameters, gradients, strict=True)
         ]
 
-    def _rehearse(self, module: nn.Module, loss: Loss) -> int:
+    def _rehearse(self, batch: Batch) -> int:
         """Libraries choose kernels on first use, which cannot be recorded. Gives a step's bytes."""
-        buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
+        buffers = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
         with torch.random.fork_rng([self.inputs.device]):
-            self._compute(loss)
+            self._compute(batch)
             torch.cuda.reset_peak_memory_stats()
             held = torch.cuda.memory_allocated()
-            self._compute(loss)
+            self._compute(batch)
         for buffer, before in buffers:
             buffer.copy_(before)
         return torch.cuda.max_memory_allocated() - held

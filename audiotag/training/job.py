@@ -24,6 +24,7 @@ from audiotag.results import identity
 from audiotag.results.reuse import note_inputs
 from audiotag.results.run_folder import RunFolder
 from audiotag.training import peers
+from audiotag.training.brief_sounds import require_lasting_scenes
 from audiotag.training.module import TaggerModule
 from audiotag.training.outcome import StageOutcome, write_outcome
 from audiotag.training.settings import Settings
@@ -99,6 +100,8 @@ class Job:
         A logger is told the name of the job's `sweep`, and its values of the `swept` keys.
         """
         run = self.folder
+        if self.corpus.scenes_are_assumed and not run.finished:
+            require_lasting_scenes(self.data)
         with nullcontext() if is_done(run, self.tracker) else locked(run.path):
             if run.finished:
                 console.print("This run is already finished.")

@@ -43,7 +43,10 @@ class Recipe:
     min_steps: NonNegativeInt | Literal["auto"] = 0
     schedule: Literal["constant", "linear"] = "constant"
     keep: Literal["best", "last"] = "best"
-    cuda_graphs: bool = False
+    average: bool = False
+    balance: bool = False
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0
+    cuda_graphs: bool | Literal["auto"] = "auto"
 
     def __post_init__(self) -> None:
         if self.mixup and self.batch_size % 4:
@@ -67,12 +70,12 @@ class Recipe:
 class Loader:
     workers: NonNegativeInt | None
     feature_memory_gb: NonNegativeFloat
-    keep_on_gpu: bool = False
+    keep_on_gpu: bool = True
 
     def place_for(self, size: int, device: torch.device) -> torch.device:
         """Where to keep this many bytes of training data."""
         wanted = self.keep_on_gpu and device.type == "cuda"
-        fits = wanted and 2 * size <= torch.cuda.mem_get_info(device)[0]
+        fits = wanted and 4 * size <= torch.cuda.mem_get_info(device)[0]
         return device if fits else torch.device("cpu")
 
 

@@ -46,7 +46,7 @@ def test_mixed_tags_have_the_features_of_the_added_waveforms_and_both_labels():
     waveforms = np.stack([on_left, on_right, on_left + on_right])
     *alone, expected = front_end(torch.from_numpy(waveforms))
     mixer = vary("tags", front_end.streams, mix_share=0.5)
-    mixed, labels = mixer.mix(torch.stack(alone), torch.tensor([[1.0, 0, 0], [0, 1, 0]]))
+    mixed, labels = mixer.mix(torch.stack(alone), torch.tensor([[1.0, 0, 0], [0, 1, 0]]), 2)
     assert labels.tolist() == [[1, 1, 0], [0, 1, 0]] and torch.equal(mixed[1], alone[1])
     torch.testing.assert_close(mixed[0].mean(0), expected.mean(0), atol=0.06, rtol=0)
     assert all((patch - expected).mean(0).abs().max() > 0.2 for patch in alone)
@@ -55,7 +55,7 @@ def test_mixed_tags_have_the_features_of_the_added_waveforms_and_both_labels():
 def test_blended_scenes_have_labels_in_the_same_shares_and_only_in_training():
     torch.manual_seed(0)
     patches, mixer = torch.randn(40, 3, 40), vary(mix_share=0.5)
-    mixed, shares = mixer.mix(patches, torch.eye(40))
+    mixed, shares = mixer.mix(patches, torch.eye(40), 36)
     torch.testing.assert_close(mixed, torch.einsum("mo,ofb->mfb", shares, patches))
-    assert (shares > 0).sum(1).tolist() == [2] * 20 + [1] * 20
-    assert torch.equal(mixer.eval().mix(mixer(patches), torch.eye(40))[0], patches)
+    assert (shares > 0).sum(1).tolist() == [2] * 18 + [1] * 22 and not shares[:36, 36:].any()
+    assert torch.equal(mixer.eval().mix(mixer(patches), torch.eye(40), 40)[0], patches)

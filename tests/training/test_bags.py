@@ -11,6 +11,7 @@ from audiotag.task import Task
 from audiotag.training.bags import Bags
 from audiotag.training.batches import Epoch
 from audiotag.training.job import Job
+from audiotag.training.objective import Objective
 from tests.helpers import (
     TINY_CGRNN,
     TINY_CNN,
@@ -47,6 +48,26 @@ def test_a_timeline_finds_events_that_training_was_never_shown_the_times_of(
         assert all(event.start <= at < event.end <= event.start + 4 for event in events)
 
 
+def test_brief_sounds_are_not_taken_for_scenes_unless_the_user_insists(tmp_path):
+    rng = np.random.default_rng(0)
+    for name, hertz in {"low": 600, "middle": 1300, "high": 2200}.items():
+        for number in range(12):
+            for kind, at in {"brief": rng.uniform(0, 19), "lasting": None}.items():
+                waveform = call(hertz, 20, seed=[hertz, number], at=at)
+                waveform += call(3000, 20, seed=number, at=rng.uniform(0, 19)) * (at is None)
+                write_wav(tmp_path / f"{kind}/{name}/{number}.wav", waveform, 8000)
+
+    def train(kind, *more):
+        data = ["data=folder", f"data.root={tmp_path}/{kind}", f"output={tmp_path}/runs"]
+        return Job(compose([*TINY_CNN, *data, *more])).run()
+
+    with pytest.raises(audiotag.UserError, match=r"mark brief sounds.*data\.task=tags"):
+        train("brief")
+    assert not (tmp_path / "runs").exists()
+    assert train("brief", "data.task=scenes").finished
+    assert train("lasting", "trainer.max_epochs=3").read_metrics()["score"] == 1
+
+
 def test_chosen_clips_and_a_falling_rate_resume_exactly(weakly_labelled, tmp_path, monkeypatch):
     overrides = [*TINY_CNN, *weakly_labelled, "trainer.max_epochs=4", "recipe.min_steps=3"]
     undisturbed = Job(compose([*overrides, f"output={tmp_path}/a"])).run()
@@ -62,41 +83,39 @@ def test_chosen_clips_and_a_falling_rate_resume_exactly(weakly_labelled, tmp_pat
     torch.testing.assert_close(weights_of(resumed), weights_of(undisturbed), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("kind", ["tags", "scenes"])
-def test_the_training_loss_of_a_bag_is_that_of_its_test_score(weakly_labelled, kind):
-    overrides = [*TINY_CGRNN, *weakly_labelled, f"data.task={kind}", "recipe.batch_size=999"]
+def test_the_training_loss_of_a_bag_is_that_of_its_test_score(weakly_labelled):
+    overrides = [*TINY_CGRNN, *weakly_labelled, "recipe.batch_size=999"]
     job = Job(compose([*overrides, "model.dropout=0", "model.valid_hop=30"]))
     tagger, data = job.tagger, data_of(job)
     recordings, targets = job.data.recordings["train"], job.data.targets("train")
     rows = [len(recordings) // 2, len(recordings) - 1]
     drawn = data.bags.draw(
-        0, 1, lambda rows: list(tagger.score_clips((recordings[r] for r in rows), 30))
+        1, lambda rows: list(tagger.score_clips((recordings[r] for r in rows), 30))
     )
     bags = [drawn[row] for row in rows]
     (batch,) = Epoch(data.patches, data.bags.singles, bags, job.settings.recipe, 1, 0)
     scores = tagger.score([recordings[row] for row in rows], tagger.network.patching.train_hop)
     expected = tagger.task.loss_of_scores(scores, targets[rows])
-    found = job.module.training_step(batch)["mean_loss"]
+    found, _ = Objective(tagger.task, job.settings.recipe, None)(tagger.network, batch)
     torch.testing.assert_close(found, expected)
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(0, 99))
-def test_a_long_recordings_bag_keeps_its_maxima_or_shares_out_its_clips(counts, seed):
+def test_a_long_recordings_bag_keeps_its_maxima_and_a_scene_has_none(counts, seed):
     generator = torch.Generator().manual_seed(seed)
     scores = torch.rand(sum(counts), 3, generator=generator)
     targets = (torch.rand(len(counts), 3, generator=generator) < 0.4).float()
     owner = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
 
-    scenes = Bags(Task(tuple("abc"), "scenes", 1), counts, targets, 1, 16, None)
-    drawn = scenes.draw(seed, 0, score=None)
-    assert sorted(torch.cat([scenes.singles, *drawn]).tolist()) == list(range(sum(counts)))
-    assert all(len(bag) <= 4 and len(owner[bag].unique()) == 1 for bag in drawn)
+    scenes = Bags(Task(tuple("abc"), "scenes", 1), counts, targets, 1, None)
+    assert scenes.singles.tolist() == list(range(sum(counts))) and not scenes.draw(1, score=None)
+    torch.testing.assert_close(scenes.class_shares, targets[owner].mean(0))
 
     def by_clip(values):
         return lambda rows: [values[owner == row] for row in rows]
 
-    tags = Bags(Task(tuple("abc"), "tags", 1), counts, targets, 1, 16, by_clip(1 - scores))
-    drawn = tags.draw(seed, 1, by_clip(scores))
+    tags = Bags(Task(tuple("abc"), "tags", 1), counts, targets, 1, by_clip(1 - scores))
+    drawn = tags.draw(1, by_clip(scores))
     assert len(drawn) + len(tags.singles) == len(counts)
     for bag in drawn:
         whole, present = scores[owner == owner[bag[0]]], targets[owner[bag[0]]].bool()

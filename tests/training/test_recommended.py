@@ -85,3 +85,19 @@ def test_the_length_of_an_epoch_grows_with_the_root_of_the_data():
     recipe = Recipe(64, {}, mixup=False, patience=None, stage2_epochs=1, min_steps="auto")
     sizes = [(10, 2), (100, 4), (400, 16), (40_000, 16), (100_000, 500)]
     assert [recipe.least_examples(*size) for size in sizes] == [1000, 1000, 4000, 40_000, 50_000]
+
+
+@pytest.mark.parametrize(("balance", "expected"), [(True, 0.5), (False, 0.1)])
+def test_a_rare_scene_gets_an_even_chance_where_the_sound_cannot_decide(
+    tmp_path, balance, expected
+):
+    # One second of noise, rolled: no clip is a duplicate, yet none can be told from the others.
+    sound = noise(1, 8000)
+    for number in range(100):
+        name = "common" if number % 10 else "rare"
+        write_wav(tmp_path / f"in/{name}/{number}.wav", np.roll(sound, 80 * number), 8000)
+    data = ["data=folder", f"data.root={tmp_path}/in", f"output={tmp_path}/runs", "fold=all"]
+    longer = ["trainer.max_epochs=4", "recipe.optimizer.lr=0.01", f"recipe.balance={balance}"]
+    tagger = audiotag.load(Job(compose([*TINY_CNN, *data, *longer])).run().path)
+    scores = [tagger.predict(np.roll(sound, 7 + 333 * n))["rare"] for n in range(24)]
+    assert np.mean(scores) == pytest.approx(expected, abs=0.15)
