@@ -151,6 +151,6 @@ def _run_notes(runs: list[Run], part: str) -> list[str]:
             folds.setdefault(note, set()).add(run.fold)
     every = {run.fold for run in runs}
     notes = [n if of == every else f"Fold {', '.join(sorted(of))}: {n}" for n, of in folds.items()]
-    if part == "valid":
-        notes.append("Each run's epoch was picked on these clips, so the scores are a little kind.")
+    if part == "valid" and any(run.settings.get("recipe.keep") != "last" for run in runs):
+        notes.append("Where these clips picked a run's epoch, its score is a little kind.")
     return notes
