@@ -13,7 +13,8 @@ from typing import Any
 
 # Settings that say where or how quickly a run happens, not what it finds.
 INCIDENTAL_KEYS = {
-    *("output", "logger", "choices", "loader.workers", "data.root", "data.path", "data.mirror"),
+    *("output", "logger", "choices", "loader.workers", "loader.keep_on_gpu"),
+    *("data.root", "data.path", "data.mirror"),
 }
 # The config groups whose options make a system.
 GROUPS = ("data", "features", "spatial", "model", "augment")

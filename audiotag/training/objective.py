@@ -44,7 +44,7 @@ class Objective:
             if self.recipe.balance:
                 # Told how common each scene is, the network does not learn it (Menon et al. 2021).
                 # It must learn that one without clips is unlikely.
-                logits = logits + shares.where(shares > 0, 1).log()
+                logits = logits + shares.masked_fill(shares == 0, 1).log()
         return self.task.loss(logits, targets)
 
     def _of_bags(self, logits: Tensor, targets: Tensor, batch: Batch) -> Tensor:

@@ -18,7 +18,15 @@ def name_of(*overrides, data="data", code="code"):
 
 @pytest.mark.parametrize(
     "override",
-    ["output=x", "logger=wandb", "loader.workers=3", "data.root=x", "fold=0", "+experiment=mfb"],
+    [
+        "output=x",
+        "logger=wandb",
+        "loader.workers=3",
+        "loader.keep_on_gpu=false",
+        "data.root=x",
+        "fold=0",
+        "+experiment=mfb",
+    ],
 )
 def test_incidental_settings_keep_the_name(override):
     assert name_of(override) == name_of()
