@@ -34,13 +34,10 @@ def require_lasting_scenes(data: FoldAudio) -> None:
         usual.append(peaks.median(0).values)
         oddest.append(rises_of(peaks)[novelty_of(peaks).argmax()])
 
-    labels, groups = (
-        data.targets("train")[rows].argmax(1),
-        [data.split.train[r].group for r in rows],
-    )
-    by_usual, by_oddest = (
-        _neighbour_agrees(torch.stack(x), labels, groups) for x in (usual, oddest)
-    )
+    labels = data.targets("train")[rows].argmax(1)
+    groups = [data.split.train[row].group for row in rows]
+    by_usual = _neighbour_agrees(torch.stack(usual), labels, groups)
+    by_oddest = _neighbour_agrees(torch.stack(oddest), labels, groups)
     lead, disputed = by_oddest.sum() - by_usual.sum(), (by_oddest != by_usual).sum()
     if lead > CLEAR_LEAD * disputed.sqrt():
         raise UserError(
