@@ -60,8 +60,8 @@ def dashboard(project: str, entity: str | None, sweep: str | None, by: list[str]
 
 def check(data: Path, plot: Path | None, clip: str | None, **options: str | None) -> None:
     """Show what a folder or table of recordings holds, and what is wrong with it."""
-    from audiotag.corpora.check import Check
-    from audiotag.corpora.options import corpus_from_options, in_options, training_command
+    from audiotag.corpora.user.check import Check
+    from audiotag.corpora.user.options import corpus_from_options, in_options, training_command
 
     with in_options():
         corpus = corpus_from_options(data, options)
@@ -108,7 +108,7 @@ def evaluate(
     **options: str | None,
 ) -> None:
     """Score a saved model on a labelled table or folder of recordings."""
-    from audiotag.corpora.options import corpus_from_options, in_options
+    from audiotag.corpora.user.options import corpus_from_options, in_options
     from audiotag.inference import evaluate
     from audiotag.inference.model_file import load_model
     from audiotag.results.run_folder import RunFolder

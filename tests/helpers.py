@@ -13,10 +13,10 @@ import numpy as np
 import soundfile
 import torch
 
+from audiotag.audio.sound import Sound
 from audiotag.config import compose
 from audiotag.features.automatic import follow_data
 from audiotag.inference.tagger import Tagger
-from audiotag.sound import Sound
 from audiotag.task import Task
 from audiotag.training.datamodule import AudioDataModule
 from audiotag.training.job import Job

@@ -11,11 +11,11 @@ from typing import Annotated, ClassVar
 from pydantic import Field, NonNegativeInt
 from torch import Tensor
 
+from audiotag.audio.sound import Sound
 from audiotag.data.clips import Clip
 from audiotag.data.splits import Split, hold_out_validation
 from audiotag.data.store import WaveformStore
 from audiotag.errors import UserError
-from audiotag.sound import Sound
 from audiotag.task import Task
 
 FINAL_SETS = ("eval", "leaderboard", "test")

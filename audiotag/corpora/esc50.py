@@ -6,7 +6,7 @@ from pathlib import Path
 
 from audiotag.corpora.download import Archive
 from audiotag.corpora.named import NamedCorpus, damaged
-from audiotag.corpora.table import read_table
+from audiotag.corpora.user.table import read_table
 from audiotag.data.clips import Clip
 from audiotag.task import Task
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from audiotag import audio
+from audiotag.audio.waveforms import clip_starts, require_stereo
 from audiotag.data.clips import Clip
 from audiotag.data.store import Entry, WaveformStore
 from audiotag.errors import UserError, listing
@@ -35,7 +35,7 @@ class Recordings:
         return self.store.waveform(self.entries[index])[:, span.start : span.stop]
 
     def clip_starts(self, clip_samples: int) -> list[list[int]]:
-        return [audio.clip_starts(len(span), clip_samples) for span in self.spans]
+        return [clip_starts(len(span), clip_samples) for span in self.spans]
 
     @property
     def seconds(self) -> list[float]:
@@ -61,7 +61,7 @@ def decode(
                 raise UserError(unreadable[clip.path])
             require_within(clip, entries[clip.path].samples / store.sample_rate)
             if needs_stereo:
-                audio.require_stereo(entries[clip.path].channels, str(clip.path))
+                require_stereo(entries[clip.path].channels, str(clip.path))
         except UserError as error:
             faults[clip] = str(error)
     return entries, faults

@@ -17,12 +17,12 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from audiotag import audio
+from audiotag.audio.sound import FFMPEG_SUFFIXES, AudioDigest, Sound, resampled
+from audiotag.audio.waveforms import to_mono
 from audiotag.console import console, map_in_threads
 from audiotag.errors import UserError
 from audiotag.files import cache_folder, write_text
 from audiotag.locks import locked, require_lock
-from audiotag.sound import FFMPEG_SUFFIXES, AudioDigest, Sound, resampled
 
 SAVE_EVERY_SECONDS = 30
 SPOOL_BYTES = 32 << 20  # a longer file waits for its turn on disk
@@ -111,7 +111,7 @@ class _Writer:
             try:
                 sound = Sound.open(path)
                 digest = AudioDigest(sound)
-                blocks = map(audio.to_mono, digest) if self.mono else iter(digest)
+                blocks = map(to_mono, digest) if self.mono else iter(digest)
                 for block in resampled(blocks, sound.rate, self.sample_rate):
                     spool.write(np.ascontiguousarray(block.T).tobytes())
             except UserError as error:

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from audiotag import audio
+from audiotag.audio.sound import Sound
+from audiotag.audio.waveforms import to_mono
 from audiotag.data.clips import Clip
 from audiotag.features.automatic import follow_data
 from audiotag.features.basic import LogMel
 from audiotag.features.spatial import LevelDifference, MagnitudeDifference, PhaseDifference
 from audiotag.figures import png_figure, printable
-from audiotag.sound import Sound
 
 MAX_SECONDS = 10
 SPATIAL = {
@@ -60,4 +60,4 @@ def _beginning(sound: Sound, clip: Clip) -> np.ndarray:
         if sound.samples >= stop:
             break
     waveform = np.concatenate(pieces, axis=1)
-    return waveform if sound.channels == 2 else audio.to_mono(waveform)
+    return waveform if sound.channels == 2 else to_mono(waveform)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from audiotag.console import console, track
-from audiotag.corpora.labels import spelling
-from audiotag.corpora.user_corpus import UserCorpus
+from audiotag.corpora.user.corpus import UserCorpus
+from audiotag.corpora.user.labels import spelling
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings, decode, describe_faults
 from audiotag.errors import UserError, suggest

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.errors import UserError
 from audiotag.features.encoder import Encoder
 from audiotag.files import write_bytes
@@ -19,7 +20,6 @@ from audiotag.inference.tagger import Tagger
 from audiotag.parts import Spec
 from audiotag.results.predictions import Predictions
 from audiotag.results.run_folder import RunFolder
-from audiotag.results.thresholds import choose_thresholds, threshold_notes
 from audiotag.task import Task
 
 FORMAT_VERSION = 1

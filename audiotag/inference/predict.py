@@ -4,13 +4,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from audiotag.audio.sound import SUFFIXES, find_audio
 from audiotag.console import track
 from audiotag.errors import UserError, print_error
 from audiotag.inference import outputs
 from audiotag.inference.tagger import Tagger
 from audiotag.inference.timeline import Timeline
 from audiotag.results.tables import write_rows
-from audiotag.sound import SUFFIXES, find_audio
 
 
 def predict_files(

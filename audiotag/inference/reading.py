@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from audiotag import audio
+from audiotag.audio.sound import Sound, resampled
+from audiotag.audio.waveforms import clip_starts, cut_clips, require_stereo, to_mono
 from audiotag.errors import UserError
 from audiotag.features.front_end import FrontEnd
-from audiotag.sound import Sound, resampled
 
 Source = str | os.PathLike[str] | np.ndarray | Tensor
 
@@ -36,25 +36,25 @@ class Reading:
     def __iter__(self) -> Iterator[np.ndarray]:
         front_end = self.front_end
         try:
-            yield from audio.cut_clips(self._blocks(), front_end.clip_samples, front_end.channels)
+            yield from cut_clips(self._blocks(), front_end.clip_samples, front_end.channels)
         except UserError as error:
             self.fault = error
 
     def times(self) -> tuple[np.ndarray, np.ndarray]:
         """Each clip's start and end in seconds, once all have been read."""
         length, rate = self.front_end.clip_samples, self.front_end.sample_rate
-        starts = np.array(audio.clip_starts(self.samples, length))
+        starts = np.array(clip_starts(self.samples, length))
         return starts / rate, np.minimum(starts + length, self.samples) / rate
 
     def _blocks(self) -> Iterator[np.ndarray]:
         sound = self._open()
         self.name = sound.name
         if self.needs_stereo:
-            audio.require_stereo(sound.channels, sound.name)
+            require_stereo(sound.channels, sound.name)
         fits = sound.channels == self.front_end.channels
         if self.front_end.channels == 2 and not fits:
             note_lack_of_stereo()
-        mixed = iter(sound) if fits else map(audio.to_mono, sound)
+        mixed = iter(sound) if fits else map(to_mono, sound)
         for block in resampled(mixed, sound.rate, self.front_end.sample_rate):
             self.samples += block.shape[1]
             yield block

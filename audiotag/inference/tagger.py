@@ -12,7 +12,8 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from audiotag import audio
+from audiotag.audio.sound import find_audio
+from audiotag.audio.waveforms import cut_clips
 from audiotag.errors import UserError
 from audiotag.features.front_end import FrontEnd
 from audiotag.inference.batching import map_in_batches
@@ -20,7 +21,6 @@ from audiotag.inference.reading import Reading, Source
 from audiotag.inference.timeline import Timeline
 from audiotag.models.network import Network
 from audiotag.parts import Spec, build, checked_value
-from audiotag.sound import find_audio
 from audiotag.task import Task
 
 # Frames of all patches scored at once: enough to keep a device busy, few enough for its cache.
@@ -139,7 +139,7 @@ class Tagger(nn.Module):
     ) -> Iterator[Tensor]:
         """For each recording, what `apply` makes of its clips and `hop`, without gradients."""
         shape = self.front_end.clip_samples, self.front_end.channels
-        return self._in_batches(apply, (audio.cut_clips([one], *shape) for one in recordings), hop)
+        return self._in_batches(apply, (cut_clips([one], *shape) for one in recordings), hop)
 
     def _with_embeddings(self, clips: Tensor, hop: int) -> Tensor:
         """Scores, then the mean over patches of what the network's last linear layer gets."""

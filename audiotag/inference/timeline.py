@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from audiotag.results.thresholds import stretches
+from audiotag.detection.thresholds import stretches
 from audiotag.task import Task
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from audiotag.audio import IGNORED_TAIL
+from audiotag.audio.waveforms import IGNORED_TAIL
 
 
 @dataclass(frozen=True)

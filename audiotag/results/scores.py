@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from audiotag.data.clips import Clip
+from audiotag.detection.thresholds import measure_detection
 from audiotag.metrics import all_metrics
-from audiotag.results.thresholds import measure_detection
 from audiotag.task import Task
 
 

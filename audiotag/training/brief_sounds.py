@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from audiotag import audio
+from audiotag.audio.waveforms import cut_clips
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError
 from audiotag.features.basic import LogMel
@@ -29,7 +29,7 @@ def require_lasting_scenes(data: FoldAudio) -> None:
     log_mel = LogMel(rate, frame, frame, n_mels=32)
     usual, oddest = [], []
     for row in rows:
-        clips = map(torch.from_numpy, audio.cut_clips([recordings[row]], samples, channels=1))
+        clips = map(torch.from_numpy, cut_clips([recordings[row]], samples, channels=1))
         peaks = torch.cat([log_mel(clip).amax(2) for clip in clips])  # (clips, bands)
         usual.append(peaks.median(0).values)
         oddest.append(rises_of(peaks)[novelty_of(peaks).argmax()])

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.splits import classes_tested_on_seen_groups
+from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.files import write_text
 from audiotag.inference.model_file import save_model
 from audiotag.inference.tagger import Tagger
@@ -13,7 +14,6 @@ from audiotag.metrics import confusion
 from audiotag.results.provenance import provenance
 from audiotag.results.run_folder import RunFolder, write_clips
 from audiotag.results.scores import detection, measure
-from audiotag.results.thresholds import choose_thresholds, threshold_notes
 from audiotag.training.settings import Settings
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from audiotag import audio
+from audiotag.audio.waveforms import excerpt
 from audiotag.console import track
 from audiotag.data.recordings import Recordings
 from audiotag.features.front_end import FrontEnd
@@ -116,4 +116,4 @@ class PatchTable:
 
     def _read(self, clip: int, start: int, samples: int) -> np.ndarray:
         row, clip_start = self.clips[clip]
-        return audio.excerpt(self.recordings[row], clip_start + start, samples, self.channels)
+        return excerpt(self.recordings[row], clip_start + start, samples, self.channels)

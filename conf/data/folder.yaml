@@ -1,4 +1,4 @@
-_target_: audiotag.corpora.folder.Folder
+_target_: audiotag.corpora.user.folder.Folder
 root: null  # holds a folder for each class
 group: null  # subfolder or none; null: subfolders, if each class has three
 task: null  # tags or scenes; null: scenes if every clip has exactly one label

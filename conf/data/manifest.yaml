@@ -1,4 +1,4 @@
-_target_: audiotag.corpora.manifest.Manifest
+_target_: audiotag.corpora.user.manifest.Manifest
 path: null  # a table with a row for each recording
 root: null  # where its relative paths start; null: beside it
 # Its columns. null: the one column that fits, if any.

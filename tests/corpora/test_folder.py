@@ -6,7 +6,7 @@ import pytest
 from audiotag import UserError
 from audiotag.config import compose
 from audiotag.corpora.esc50 import Esc50
-from audiotag.corpora.folder import Folder
+from audiotag.corpora.user.folder import Folder
 from audiotag.training.job import Job
 from tests.helpers import TINY_CNN, audiotag_command, call, noise, read_rows, write_wav
 

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from audiotag import UserError
-from audiotag.corpora.manifest import Manifest
+from audiotag.corpora.user.manifest import Manifest
 from tests.helpers import noise, write_wav
 
 HEADER = ["filename", "label", "group", "fold"]

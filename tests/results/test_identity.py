@@ -75,5 +75,5 @@ def test_only_the_code_that_a_run_uses_counts(tmp_path):
     unused = ["results/summary.py", "features/spatial.py", "training/loggers.py", "cli.py"]
     unused += ["models/cdnn_crnn.py", "corpora/tau2019.py"]
     assert after_editing() == after_editing("site/library.py", *(f"audiotag/{f}" for f in unused))
-    used = ["audiotag/models/gru.py", "audiotag/audio.py", "mine.py", "my_layers.py"]
+    used = ["audiotag/models/gru.py", "audiotag/audio/waveforms.py", "mine.py", "my_layers.py"]
     assert len({after_editing(), *map(after_editing, used)}) == 1 + len(used)

@@ -11,8 +11,8 @@ from pathlib import Path
 import charset_normalizer
 import python_calamine
 
+from audiotag.audio.sound import SUFFIXES
 from audiotag.errors import UserError, suggest
-from audiotag.sound import SUFFIXES
 
 SEPARATORS = "\t,;| "  # tried in this order
 WORKBOOKS = (".xlsx", ".xlsm", ".ods")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from audiotag.corpora.table import Table
+from audiotag.corpora.user.table import Table
 from audiotag.errors import UserError
 
 LABEL_COLUMN = re.compile(r"(.*[ _-])?(labels?|class|category|tags?|scene)", re.IGNORECASE)

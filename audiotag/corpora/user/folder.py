@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from audiotag.audio.sound import find_audio
 from audiotag.console import console
-from audiotag.corpora.user_corpus import PART_NAMES, UserCorpus
+from audiotag.corpora.user.corpus import PART_NAMES, UserCorpus
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
 from audiotag.files import as_text
-from audiotag.sound import find_audio
 
 MIN_SUBFOLDERS = 3  # to train, validate and test on different ones
 

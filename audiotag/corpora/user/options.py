@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from audiotag.corpora.folder import Folder
-from audiotag.corpora.manifest import Manifest
-from audiotag.corpora.table import is_audio_name
-from audiotag.corpora.user_corpus import UserCorpus
+from audiotag.corpora.user.corpus import UserCorpus
+from audiotag.corpora.user.folder import Folder
+from audiotag.corpora.user.manifest import Manifest
+from audiotag.corpora.user.table import is_audio_name
 from audiotag.errors import UserError
 from audiotag.parts import checked_arguments
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score, precision_score, recall_score
 
-from audiotag.results.thresholds import NEVER, choose_thresholds, measure_detection
+from audiotag.detection.thresholds import NEVER, choose_thresholds, measure_detection
 
 clips = st.lists(st.tuples(st.integers(1, 8), st.booleans()), min_size=2, max_size=40).filter(
     lambda rows: len({truth for _, truth in rows}) == 2

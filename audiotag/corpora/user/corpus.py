@@ -11,12 +11,12 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
+from audiotag.audio.sound import Sound
 from audiotag.corpora.corpus import Corpus, is_final
-from audiotag.corpora.labels import rival_spellings, spelling
+from audiotag.corpora.user.labels import rival_spellings, spelling
 from audiotag.data.clips import Clip
 from audiotag.data.splits import Split, draw_folds, hold_out_validation, joined_groups
 from audiotag.errors import UserError, listing
-from audiotag.sound import Sound
 from audiotag.task import Task
 
 PART_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}

@@ -6,7 +6,7 @@ import soundfile
 from scipy.io import wavfile
 
 from audiotag import UserError
-from audiotag.sound import Sound, find_audio, resampled
+from audiotag.audio.sound import Sound, find_audio, resampled
 from tests.helpers import noise, read_audio, write_compressed, write_wav
 
 TONE = 0.3 * np.sin(np.arange(132_300) * 0.1 + np.array([[0], [1]])).astype(np.float32)

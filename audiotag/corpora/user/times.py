@@ -2,7 +2,7 @@
 
 import re
 
-from audiotag.corpora.table import Table
+from audiotag.corpora.user.table import Table
 from audiotag.errors import UserError
 
 IN_SECONDS = r"([ _-]?time)?([ _-]?\(?(s|secs?|seconds)\)?)?"

@@ -8,11 +8,11 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
+from audiotag.audio.inspection import FileFacts, inspect_file
 from audiotag.console import console, map_in_threads, print_whole
-from audiotag.corpora.options import as_options
-from audiotag.corpora.user_corpus import UserCorpus
+from audiotag.corpora.user.corpus import UserCorpus
+from audiotag.corpora.user.options import as_options
 from audiotag.data.clips import Clip
-from audiotag.data.inspection import FileFacts, inspect_file
 from audiotag.data.recordings import MAX_LISTED, require_within
 from audiotag.errors import UserError, listing
 

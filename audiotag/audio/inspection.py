@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from audiotag.audio.sound import AudioDigest, Sound
 from audiotag.errors import UserError
-from audiotag.sound import AudioDigest, Sound
 
 SILENT_PEAK = 1e-4  # -80 dB, or three steps of 16-bit audio
 FULL_SCALE = 0.999

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from audiotag import audio
-from audiotag.decoders import BLOCK_VALUES, ffmpeg, libsndfile
+from audiotag.audio.decoders import BLOCK_VALUES, ffmpeg, libsndfile
+from audiotag.audio.waveforms import from_array
 from audiotag.errors import UserError
 
 # libsndfile reads no M4A, and cuts short a variable-rate MP3 that has no header.
@@ -50,7 +50,7 @@ class Sound:
 
     @classmethod
     def of_array(cls, samples: np.ndarray, rate: int) -> "Sound":
-        waveform = audio.from_array(samples)
+        waveform = from_array(samples)
         starts = range(0, waveform.shape[1], BLOCK_VALUES)
         blocks = (waveform[:, start : start + BLOCK_VALUES] for start in starts)
         return cls("the array", rate, len(waveform), waveform.shape[1], blocks)

@@ -9,10 +9,10 @@ from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
-from audiotag.corpora.labels import GROUP_LIKE, read_labels, spelling
-from audiotag.corpora.table import Fits, Table, is_audio_name, read_table
-from audiotag.corpora.times import read_times, time_columns
-from audiotag.corpora.user_corpus import PART_NAMES, UserCorpus
+from audiotag.corpora.user.corpus import PART_NAMES, UserCorpus
+from audiotag.corpora.user.labels import GROUP_LIKE, read_labels, spelling
+from audiotag.corpora.user.table import Fits, Table, is_audio_name, read_table
+from audiotag.corpora.user.times import read_times, time_columns
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
 from audiotag.files import as_file_name, as_text

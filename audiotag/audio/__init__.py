@@ -1,0 +1,1 @@
+"""Audio files and waveforms: finding, decoding, resampling and inspecting them."""

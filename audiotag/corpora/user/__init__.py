@@ -1,0 +1,1 @@
+"""A user's own recordings, in folders or listed in a table."""
