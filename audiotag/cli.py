@@ -11,14 +11,13 @@ from audiotag.launch import as_command
 
 
 def main() -> None:
-    parser = _parser()
-    options, overrides = parser.parse_known_args()
+    options, overrides = parser().parse_known_args()
     arguments = vars(options)
     command = arguments.pop("command")
     if command is commands.prepare:
         arguments["overrides"] = overrides
     elif overrides:
-        parser.error(f"unrecognized arguments: {' '.join(overrides)}")
+        parser().error(f"unrecognized arguments: {' '.join(overrides)}")
     sys.path.append(str(Path.cwd()))  # as `python -m` does, for the user's own modules
     with as_command():
         command(**arguments)
@@ -28,13 +27,13 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def parser() -> argparse.ArgumentParser:
+    whole = argparse.ArgumentParser(
         prog="audiotag",
         description="Audio tagging and acoustic scene classification.",
         epilog="To train, see: python -m audiotag.run --help",
     )
-    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = whole.add_subparsers(required=True, metavar="COMMAND")
 
     def add(command: Callable[..., None], **settings: Any) -> Callable[..., Any]:
         """The function's docstring is its help. Returns the way to add an argument."""
@@ -50,7 +49,15 @@ def _parser() -> argparse.ArgumentParser:
 
     files: dict[str, Any] = {"metavar": "FILE", "type": _path, "action": "append", "default": []}
 
-    argument = add(commands.check)
+    def add_writing(command: Callable[..., None]) -> Callable[..., Any]:
+        argument = add(command)
+        argument("--overwrite", action="store_true", help="replace a file that it did not write")
+        return argument
+
+    argument = add(commands.cache)
+    argument("--prune", action="store_true", help="delete what no job can use again")
+
+    argument = add_writing(commands.check)
     _data_arguments(argument, splits=True)
     argument(
         "--plot",
@@ -60,12 +67,13 @@ def _parser() -> argparse.ArgumentParser:
         const=Path("features.png"),
         help="draw a clip's features; default: features.png",
     )
+    argument("--sr", metavar="HZ", type=int, help="the rate to train at; default: follows the data")
     argument("--clip", metavar="FILE", help="the recording to draw")
 
     argument = add(commands.status)
     argument("runs", metavar="RUNS", type=_path, nargs="?", default="runs", help="default: runs")
 
-    argument = add(commands.report)
+    argument = add_writing(commands.report)
     argument("runs", metavar="RUNS", type=_path, nargs="*", help="folders of runs; default: runs")
     argument("--where", **pairs, help="keep only these runs; KEY=A,B for either; repeatable")
     argument("--baseline", **pairs, help="the system to beat; repeatable")
@@ -78,22 +86,22 @@ def _parser() -> argparse.ArgumentParser:
     argument("--sweep", metavar="NAME", help="show only this sweep, such as sweep-1a2b3c")
     argument("--by", metavar="KEY", nargs="+", help="keys to compare; default: features spatial")
 
-    argument = add(commands.predict)
+    argument = add_writing(commands.predict)
     _model_arguments(argument, runs_it=True)
     argument("paths", metavar="PATH", type=_path, nargs="+", help="audio files or folders")
     argument("--timeline", action="store_true", help="give the scores of each clip of a file")
     argument("--output", **files, help="scores as .csv, Audacity labels as .txt, a plot as .png")
     argument("--embeddings", metavar="FILE.npz", type=_path, help="also write embeddings")
 
-    argument = add(commands.evaluate)
+    argument = add_writing(commands.evaluate)
     _model_arguments(argument, runs_it=True)
     _data_arguments(argument, splits=False)
     argument("--output", **files, help="also write scores as .csv, or metrics as .json")
 
-    argument = add(commands.export)
+    argument = add_writing(commands.export)
     _model_arguments(argument, runs_it=False)
     argument("file", metavar="FILE.onnx", type=_path)
-    return parser
+    return whole
 
 
 def _model_arguments(argument: Callable[..., Any], runs_it: bool) -> None:
@@ -111,12 +119,27 @@ def _model_arguments(argument: Callable[..., Any], runs_it: bool) -> None:
 
 def _data_arguments(argument: Callable[..., Any], splits: bool) -> None:
     argument("data", metavar="DIR_OR_TABLE", type=_path, help="a folder per class, or a table")
-    for column in ("file", "label", "start", "end", *["group", "fold"] * splits):
+    for column in (
+        "file",
+        "label",
+        "start",
+        "end",
+        "duration",
+        *(["group", "fold"] if splits else []),
+    ):
         argument(f"--{column}", metavar="COLUMN", help=f"the table's {column} column")
     argument("--root", metavar="DIR", help="where the table's paths start; default: beside it")
-    argument("--separator", metavar="MARK", help="what parts the labels in a cell")
+    argument("--separator", metavar="MARK", help="what separates the labels in a cell")
+    argument("--encoding", metavar="NAME", help="of the table's text, such as cp1251")
+    argument("--layout", metavar="A/B", help="what each level of folders is, such as split/class")
+    argument("--ignore", metavar="A,B", help="columns or folders that do not matter")
     argument(
         "--background", metavar="LABEL", help="marks no sound of interest; default: background"
     )
     if splits:
+        for part, purpose in (("train", "training"), ("valid", "validation"), ("test", "the test")):
+            argument(f"--{part}", metavar="A,B", help=f"the parts of your split for {purpose}")
+        argument(
+            "--relatives", choices=["true", "false"], help="keep files that share audio together"
+        )
         argument("--task", choices=["tags", "scenes"], help="default: follows from the labels")

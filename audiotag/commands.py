@@ -20,7 +20,7 @@ def prepare(overrides: list[str]) -> None:
 
         with as_user_errors():
             job = Job(config, here=False)
-            print(f"{job.prepare()} clips are ready in {job.data.store.folder}")
+            print(f"{job.prepare()} clips are ready in {job.corpus.store.folder}")
 
 
 def status(runs: Path) -> None:
@@ -30,24 +30,39 @@ def status(runs: Path) -> None:
     print_status(runs)
 
 
+def cache(prune: bool) -> None:
+    """Show what the cache holds, and free what is stale."""
+    from audiotag.cache import show_cache
+
+    show_cache(prune)
+
+
 def report(
-    runs: list[Path], where: list[str], baseline: list[str], split: str, output: list[Path]
+    runs: list[Path],
+    where: list[str],
+    baseline: list[str],
+    split: str,
+    output: list[Path],
+    overwrite: bool,
 ) -> None:
     """Pool folds and seeds, and say which system is better.
 
     Gives each system's scores with 95 percent intervals, and paired differences between systems.
     """
-    from audiotag.reports.files import writer_for
+    from audiotag.reports.files import renderer_for
     from audiotag.reports.report import make_report
     from audiotag.reports.terminal import print_report
+    from audiotag.results.output_guard import OutputGuard
 
-    writers = {path: writer_for(path) for path in output}
+    renderers = {path: renderer_for(path) for path in output}
+    guard = OutputGuard("report", overwrite)
+    guard.claim(output)
     made = make_report(runs or [Path("runs")], where, baseline, split)
-    for path, write in writers.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write(made, path)
+    for path, render in renderers.items():
+        with guard.open(path) as file:
+            file.write(render(made))
     print_report(made)
-    for path in writers:
+    for path in output:
         print(f"Wrote {path}")
 
 
@@ -58,25 +73,38 @@ def dashboard(project: str, entity: str | None, sweep: str | None, by: list[str]
     print(save_dashboard(entity, project, sweep, by))
 
 
-def check(data: Path, plot: Path | None, clip: str | None, **options: str | None) -> None:
+def check(
+    data: Path,
+    plot: Path | None,
+    clip: str | None,
+    sr: int | None,
+    overwrite: bool,
+    **options: str | None,
+) -> None:
     """Show what a folder or table of recordings holds, and what is wrong with it."""
     from audiotag.corpora.user.check import Check
     from audiotag.corpora.user.options import corpus_from_options, in_options, training_command
+    from audiotag.results.output_guard import OutputGuard
 
+    if clip and not plot:
+        raise UserError("--clip would do nothing without --plot.")
     with in_options():
         corpus = corpus_from_options(data, options)
-        found = Check(corpus)
-        found.print_contents()
-        found.print_findings()
+        guard = OutputGuard("check", overwrite, corpus.listing.inputs)
+        guard.claim(filter(None, [plot]))
+        if plot and plot.suffix.lower() != ".png":
+            raise UserError(f"--plot {plot}: the name must end in .png.")
+        found = Check(corpus, sr)
+        found.print()
         if plot and found.clips:
             from audiotag.features.plots import plot_features
 
-            plot_features(found.clip_named(clip), plot)
+            with guard.open(plot) as file:
+                plot_features(found.clip_named(clip), file)
             print(f"\nDrew {plot}")
-        problems = found.print_obstacles()
-    print(f"\n{'Then, to' if problems else 'To'} train:")
-    print(f"  {training_command(corpus, options, skip_bad=bool(found.faults))}")
-    if problems or found.faults:
+    print(f"\n{'Then, to' if found.problems else 'To'} train:")
+    print(f"  {training_command(corpus, options, sr)}")
+    if found.problems or corpus.faults:
         sys.exit(1)
 
 
@@ -86,22 +114,29 @@ def predict(
     output: list[Path],
     timeline: bool,
     embeddings: Path | None,
+    overwrite: bool,
     **options: Any,
 ) -> None:
     """Label audio files, or every one in a folder.
 
-    A file that cannot be read is named and skipped, and the exit status is then 1.
+    A file that cannot be read is named and skipped, and the exit status is then 1. If it is
+    interrupted while writing an output, the same command goes on from there.
     """
-    from audiotag.inference.model_file import load_model
-    from audiotag.inference.predict import predict_files
+    from audiotag.inference.model_file import load_model, model_path
+    from audiotag.inference.predict import Prediction
 
-    predict_files(load_model(model, **options), paths, output, timeline, embeddings)
+    prediction = Prediction(load_model(model, **options), model_path(model), paths, timeline)
+    if output or embeddings:
+        prediction.write(output, embeddings, overwrite)
+    else:
+        prediction.print()
 
 
 def evaluate(
     model: Path,
     data: Path,
     output: list[Path],
+    overwrite: bool,
     trust: bool,
     precision: float | None,
     device: str,
@@ -109,28 +144,28 @@ def evaluate(
 ) -> None:
     """Score a saved model on a labelled table or folder of recordings."""
     from audiotag.corpora.user.options import corpus_from_options, in_options
-    from audiotag.inference import evaluate
-    from audiotag.inference.model_file import load_model
-    from audiotag.results.run_folder import RunFolder
+    from audiotag.inference.evaluate import evaluate
+    from audiotag.inference.model_file import load_model, model_path
 
-    if data.resolve() in (path.resolve() for path in output):
-        raise UserError(f"--output {data} would overwrite the table that is being read.")
     tagger = load_model(model, trust, precision, device)
     with in_options():
-        unsplit = {"group": "none"} if data.is_dir() else {"group": "none", "fold": "none"}
-        corpus = corpus_from_options(data, options | unsplit)
-        evaluate.evaluate(
-            tagger, RunFolder(model if model.is_dir() else model.parent), corpus, output
-        )
+        corpus = corpus_from_options(data, options | {"group": "none", "fold": "none"})
+        evaluate(tagger, model_path(model), corpus, output, overwrite)
 
 
-def export(model: Path, file: Path, **options: Any) -> None:
+def export(model: Path, file: Path, overwrite: bool, **options: Any) -> None:
     """Write a model, with its front end, as one ONNX file."""
     from audiotag.inference.export import export_onnx
-    from audiotag.inference.model_file import load_model
+    from audiotag.inference.model_file import load_model, model_path
+    from audiotag.results.output_guard import OutputGuard
 
+    guard = OutputGuard("export", overwrite, [model_path(model)])
+    guard.claim([file])
+    if file.suffix.lower() != ".onnx":
+        raise UserError(f"{file}: the name must end in .onnx.")
     tagger = load_model(model, **options)
-    difference = export_onnx(tagger, file)
+    with guard.open(file) as opened:
+        difference = export_onnx(tagger, opened)
     shape = f"(batch, {tagger.front_end.channels}, {tagger.front_end.clip_samples})"
     classes = len(tagger.classes)
     print(

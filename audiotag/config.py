@@ -10,7 +10,7 @@ import hydra
 import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from audiotag.errors import UserError, describe, suggest
@@ -21,8 +21,8 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 # Keys whose values are paths or column names, unless already quoted, null or a sweep.
 TEXT_OVERRIDE = re.compile(
-    r"""(\+{0,2}(?:output|model\.name|data\.(?:root|mirror|path|file|label|group|fold"""
-    r"""|start|end|background|separator))=)"""
+    r"""(\+{0,2}(?:output|save_as|model\.name|data\.(?:root|mirror|path|file|label|group|fold"""
+    r"""|start|end|duration|background|separator|encoding|ignore|layout|train|valid|test))=)"""
     r"""(?!null\Z|choice\(.*\)\Z|".*"\Z|'.*'\Z)(.+)""",
     re.DOTALL,
 )
@@ -36,21 +36,42 @@ def quote_text(argument: str) -> str:
     return argument
 
 
-def plain_config(config: DictConfig, choices: dict[str, Any]) -> dict[str, Any]:
-    """The resolved config as plain values, with the option that was selected in each group."""
+def plain_config(config: DictConfig, hydra_config: Any) -> dict[str, Any]:
+    """The resolved config as plain values, with each group's option and the typed keys."""
+    _refuse_idle_hydra_keys(hydra_config)
+    choices = dict(hydra_config.runtime.choices)
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     chosen = {k: v for k, v in choices.items() if v is not None and not k.startswith("hydra/")}
-    return {**values, "choices": chosen}
+    typed = {override.lstrip("+~").partition("=")[0] for override in hydra_config.overrides.task}
+    return {**values, "choices": chosen, "typed": sorted(typed)}
+
+
+def _refuse_idle_hydra_keys(hydra_config: Any) -> None:
+    """Hydra only composes the configs. Jobs run afterwards, where its settings do not reach."""
+    environment = "Set variables in your shell, or for Slurm in hydra.launcher.setup."
+    folder = "Runs go into output=DIR."
+    idle = {
+        "job.env_set": (hydra_config.job.env_set, environment),
+        "job.chdir": (hydra_config.job.chdir, folder),
+        "run.dir": (hydra_config.run.dir != ".", folder),
+        "sweep.subdir": (hydra_config.sweep.subdir != ".", folder),
+        "sweep.dir": (
+            any(o.startswith("hydra.sweep.dir") for o in hydra_config.overrides.hydra),
+            folder,
+        ),
+        "callbacks": (hydra_config.callbacks, "Remove it."),
+    }
+    for key, (is_set, remedy) in idle.items():
+        if is_set:
+            raise UserError(f"hydra.{key} would do nothing to a job. {remedy}")
 
 
 def compose(overrides: Sequence[str]) -> dict[str, Any]:
     """The config that these command-line overrides give."""
     with as_user_errors(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         config = hydra.compose("config", [*map(quote_text, overrides)], return_hydra_config=True)
-        choices = dict(config.hydra.runtime.choices)
-        with open_dict(config):
-            del config["hydra"]
-        return plain_config(config, choices)
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        return plain_config(own, config.hydra)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The terminal: messages and progress bars. File and class names are never read as markup."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -35,13 +36,18 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
 
 
 def map_in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], description: str
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    description: str,
+    stop: threading.Event | None = None,
 ) -> dict[Item, Result]:
-    """Ctrl-C waits only for the items that have begun."""
+    """Ctrl-C waits only for the items that have begun. It sets `stop`, so that they can give up."""
     pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
     try:
         return dict(zip(items, track(pool.map(work, items), description, len(items)), strict=True))
     finally:
+        if stop:
+            stop.set()
         pool.shutdown(cancel_futures=True)
 
 

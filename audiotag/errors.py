@@ -1,4 +1,4 @@
-"""Mistakes that the user can mend."""
+"""Mistakes that the user can fix."""
 
 import difflib
 import sys
@@ -25,6 +25,12 @@ def listing(problems: Sequence[str], most: int = 10) -> str:
     return "".join(f"\n  {line}" for line in lines)
 
 
+def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    """The first few, within a sentence."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return separator.join(items[:most]) + more
+
+
 def describe(error: BaseException) -> str:
     """What went wrong, without a traceback."""
     if isinstance(error, OSError) and error.errno is not None:
@@ -37,3 +43,7 @@ def describe(error: BaseException) -> str:
 
 def print_error(error: object) -> None:
     print(f"Error: {error}", file=sys.stderr, flush=True)
+
+
+def print_note(note: str) -> None:
+    print(f"Note: {note}", file=sys.stderr, flush=True)

@@ -1,27 +1,22 @@
 """Matplotlib figures in which users' names stay text."""
 
-import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import BinaryIO
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from audiotag.files import write_bytes
-
 
 @contextmanager
-def png_figure(path: Path, width: float, height: float) -> Iterator[Figure]:
+def png_figure(file: BinaryIO, width: float, height: float) -> Iterator[Figure]:
     """Sizes are in inches. Written on the way out."""
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
         yield figure
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png")
-    write_bytes(path, buffer.getvalue())
+        figure.savefig(file, format="png")
 
 
 def printable(name: str) -> str:

@@ -1,5 +1,6 @@
 """The cache folder, and files that must never be seen half written."""
 
+import hashlib
 import os
 import shutil
 import uuid
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+from rich.filesize import decimal
 
 from audiotag.errors import UserError
 from audiotag.locks import require_lock
@@ -72,7 +74,26 @@ def write_text(path: Path, text: str) -> None:
 def require_space(folder: Path, size: int, purpose: str) -> None:
     free = shutil.disk_usage(folder).free
     if free < size:
+        remedy = "Make room."
+        if folder.is_relative_to(cache_folder()):
+            remedy = (
+                "Try `audiotag cache --prune`, or set AUDIOTAG_CACHE to a folder on a larger disk."
+            )
         raise UserError(
-            f"{purpose} needs {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB free. "
-            "Make room, or set AUDIOTAG_CACHE to a folder on a larger disk."
+            f"{purpose} needs {decimal(size)} in {folder}, which has {decimal(free)} free. {remedy}"
         )
+
+
+def file_stamp(path: Path) -> str:
+    """Changes whenever the file does, without reading it."""
+    try:
+        status = path.stat()
+    except OSError:
+        return "unreadable"
+    # Copying tools can keep the modification time, but not the change time.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -45,7 +45,7 @@ def read_request(arguments: Sequence[str]) -> Request:
         choice = running.runtime.choices["hydra/launcher"]
         if choice != "basic" and not launcher["_target_"].startswith("audiotag."):
             raise UserError(f"hydra/launcher={choice} cannot be used. Choose parallel or slurm.")
-        request.configs.append(plain_config(config, dict(running.runtime.choices)))
+        request.configs.append(plain_config(config, running))
         request.overrides.append(list(running.overrides.task))
         request.launcher = {} if choice == "basic" else launcher
         request.hydra_overrides = list(running.overrides.hydra)

@@ -15,6 +15,7 @@ defaults:
 fold: null  # the corpus's first
 seed: 0  # weights, batch order and augmentation; never the split
 output: runs
+save_as: null  # a file, such as model.pt, that gets a copy of the run's model
 
 recipe:
   batch_size: 100  # patches per optimiser step

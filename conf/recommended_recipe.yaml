@@ -7,6 +7,7 @@ defaults:
 
 features:
   loop_padding: true  # a clip that ends in digital silence repeats its sound instead
+  normalise: true  # each clip is brought to one level, without a DC offset
 
 recipe:
   batch_size: 64

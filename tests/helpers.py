@@ -13,8 +13,10 @@ import numpy as np
 import soundfile
 import torch
 
+from audiotag import UserError, cli
 from audiotag.audio.sound import Sound
 from audiotag.config import compose
+from audiotag.errors import print_error
 from audiotag.features.automatic import follow_data
 from audiotag.inference.tagger import Tagger
 from audiotag.task import Task
@@ -35,6 +37,7 @@ TINY_TWO_STAGE = [
     *("features=logmel", "features.sr=8000", "features.hop_length=512", "features.n_bins=16"),
 ]
 TINY_CNN = ["+experiment=recommended", "model.channels=8", "features.n_mels=24", *QUICK]
+HOW_ASKED = {"choices": None, "typed": None}  # to blank, where only a config's values matter
 TAGS = Task(tuple("cmfvpbo"), "tags", 4.0)
 
 
@@ -140,6 +143,66 @@ def call(hertz, seconds, rate=8_000, seed=0, at=None):
     sounding = True if at is None else (at <= time) & (time < at + 0.3)
     tone = 0.2 * np.sin(2 * np.pi * hertz * time) * sounding
     return (0.3 * noise(1, len(time), seed=seed) + tone).astype(np.float32)
+
+
+PITCHES = {"hum": 150, "beep": 900, "whistle": 2500}
+
+
+def write_classes(root, pattern, count=10, classes=PITCHES, seconds=0.5):
+    """`pattern` gives a path for a class and a number. Returns those three for each file."""
+    rows = []
+    for name, hertz in classes.items():
+        for number in range(count):
+            file = pattern(name, number)
+            write_wav(root / file, call(hertz, seconds, seed=[hertz, number]), 8000)
+            rows.append((file, name, number))
+    return rows
+
+
+def write_csv(path, rows, **dialect):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows(rows)
+    return str(path)
+
+
+def parts_of(corpus, fold=None):
+    """Each used clip's part, by its file."""
+    return {clip.file: part for part, clip in corpus.split(corpus.fold_named(fold))}
+
+
+def folder_job(root, *overrides):
+    data = ["data=folder", f"data.root={root}", f"output={root.parent}/runs"]
+    return Job(compose([*TINY_CNN, "recipe.min_steps=2", *data, *overrides]))
+
+
+def in_process(*arguments):
+    """An audiotag command without the seconds that a new process takes. Returns its status."""
+    options = vars(cli.parser().parse_args(list(map(str, arguments))))
+    try:
+        options.pop("command")(**options)
+    except UserError as error:
+        print_error(error)
+        return 1
+    except SystemExit as stop:
+        return stop.code
+    return 0
+
+
+def write_encoded(path, waveform, rate, container, codec, bit_rate=None, video=False):
+    import av
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w", format=container) as file:
+        pictures = file.add_stream("mpeg4", rate=2, width=16, height=16) if video else None
+        options = {"b": str(bit_rate)} if bit_rate else {}
+        stream = file.add_stream(codec, rate, options, layout="mono")
+        if pictures:
+            frame = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))
+            file.mux([*pictures.encode(frame), *pictures.encode(None)])
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(waveform), "fltp", "mono")
+        frame.sample_rate, frame.pts = rate, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
 
 
 def read_audio(path):

@@ -14,6 +14,7 @@ import audiotag
 from audiotag.config import CONF, compose
 from audiotag.launch import read_request
 from tests.helpers import (
+    HOW_ASKED,
     QUICK,
     TINY,
     TINY_CGRNN,
@@ -142,4 +143,4 @@ def test_each_table_is_the_published_experiment(monkeypatch, table, jobs, last):
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     request = read_request(["--config-dir", str(PROJECT / "experiments/conf"), f"+table={table}"])
     assert len(request.configs) == jobs
-    assert request.configs[-1] | {"choices": 0} == compose(last) | {"choices": 0}
+    assert request.configs[-1] | HOW_ASKED == compose(last) | HOW_ASKED

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from audiotag import UserError
 from audiotag.config import CONF, compose
 from audiotag.training.job import Job
+from tests.helpers import HOW_ASKED
 
 OPTIONS = [
     f"{'+' * (path.parent.name == 'experiment')}{path.parent.name}={path.stem}"
@@ -24,7 +25,7 @@ def test_every_shipped_option_builds(option):
 
 def test_swapping_a_group_leaves_nothing_of_the_experiment_behind():
     swapped = compose(["+experiment=mfb_imd", "features=raw", "spatial=none"])
-    assert {**swapped, "choices": 0} == {**compose(["+experiment=raw"]), "choices": 0}
+    assert swapped | HOW_ASKED == compose(["+experiment=raw"]) | HOW_ASKED
 
 
 @pytest.mark.parametrize("path", ["2024_01", "take=1, (é)", "it's [a] \\", "1e3", "true", "a b"])

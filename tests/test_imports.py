@@ -9,7 +9,7 @@ from tests.helpers import make_tagger
 
 PACKAGE = Path(audiotag.__file__).parent
 LEVELS = {"data": 1, "detection": 1, "inference": 3, "reports": 3, "training": 4, "sweeps": 5}
-LEVELS |= dict.fromkeys(["run", "cli", "commands", "__init__"], 6)
+LEVELS |= dict.fromkeys(["run", "cli", "commands", "cache", "__init__"], 6)
 LEVELS |= dict.fromkeys(["results", "models", "features", "corpora"], 2)
 
 

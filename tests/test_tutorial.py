@@ -42,7 +42,7 @@ def test_the_tutorial_goes_from_a_folder_to_an_onnx_file_that_equals_predict(tmp
         printed.append(result.stdout)
     assert printed[0].endswith(f"{commands[1]}\n")
     assert "2 tags" in printed[1] and "false alarms" in printed[1]
-    assert "0:00:30.0 - 0:00:31.5  owl" in printed[4]
+    assert "0:00:30.0 - 0:00:31.5  owl" in printed[3]
 
     (example,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
     script = f"{example}\nimport sys\nassert 'torch' not in sys.modules\nnp.save('clips', by_clip)"

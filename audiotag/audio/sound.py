@@ -1,28 +1,23 @@
 """Audio files, read block by block so that their length costs no memory."""
 
-import hashlib
-import os
-from collections.abc import Iterator
+import io
+import stat
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
 import soxr
 
-from audiotag.audio.decoders import BLOCK_VALUES, ffmpeg, libsndfile
-from audiotag.audio.waveforms import from_array
+from audiotag.audio.decoders import BLOCK_VALUES, Block, DecodingError, Findings, decode
+from audiotag.audio.waveforms import SILENT_RANGE, from_array, is_silent, to_mono
 from audiotag.errors import UserError
 
-# libsndfile reads no M4A, and cuts short a variable-rate MP3 that has no header.
-FFMPEG_SUFFIXES = (".mp3", ".m4a", ".aac", ".mp4", ".webm", ".wma")
-SUFFIXES = (
-    *(".wav", ".wave", ".w64", ".flac", ".ogg", ".oga", ".opus"),
-    *(".aif", ".aiff", ".aifc", ".au", ".caf", *FFMPEG_SUFFIXES),
-)
-# Folders that operating systems leave among a user's files; so do names that start with a dot.
-STRAY_FOLDERS = ("__macosx", "$recycle.bin", "system volume information", "@eadir")
 RATES, MAX_CHANNELS = range(1_000, 2_000_001), 256
+# Two equally loud channels with this correlation lose 10 dB when they are averaged.
+OPPOSITE = -0.8
+POLARITY_SAMPLES = 4_000  # of a block, that are enough to judge by
 
 
 @dataclass
@@ -32,56 +27,79 @@ class Sound:
     name: str
     rate: int
     channels: int
-    stated_samples: int  # by its header, which in a compressed file may be a guess
     blocks: Iterator[np.ndarray]
+    findings: Findings  # complete only once all is read
     samples: int = 0  # read so far
 
     @classmethod
     def open(cls, path: Path) -> "Sound":
-        decode = ffmpeg if path.suffix.lower() in FFMPEG_SUFFIXES else libsndfile
-        decoded = decode(path)
-        rate, channels, stated_samples = next(decoded)
-        if rate not in RATES or not 0 < channels <= MAX_CHANNELS:
-            raise UserError(
-                f"{path}: claims {channels} channel(s) at {rate} Hz; the limits are {MAX_CHANNELS} "
-                f"channels, and {RATES[0]:,} to {RATES[-1]:,} Hz"
-            )
-        return cls(str(path), rate, channels, stated_samples, decoded)
+        findings = Findings()
+        blocks = _decoded(path, findings)
+        if (first := next(blocks, None)) is None:
+            raise UserError(f"{path}: holds no samples")
+        rate, channels = first.rate, len(first.waveform)
+        alike = _conformed(chain([first], blocks), rate, channels)
+        return cls(str(path), rate, channels, alike, findings)
 
     @classmethod
     def of_array(cls, samples: np.ndarray, rate: int) -> "Sound":
         waveform = from_array(samples)
-        starts = range(0, waveform.shape[1], BLOCK_VALUES)
-        blocks = (waveform[:, start : start + BLOCK_VALUES] for start in starts)
-        return cls("the array", rate, len(waveform), waveform.shape[1], blocks)
+        channels, length = len(waveform), max(1, BLOCK_VALUES // len(waveform))
+        blocks = (waveform[:, at : at + length] for at in range(0, waveform.shape[1], length))
+        return cls("the array", rate, channels, blocks, Findings(waveform.shape[1]))
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        for block in self.blocks:
+        for block in filter(np.size, self.blocks):
             if not np.isfinite(block).all():
                 raise UserError(f"{self.name}: holds samples that are NaN or infinite")
             self.samples += block.shape[1]
-            yield block
-        if not self.samples:
-            raise UserError(f"{self.name}: holds no samples")
+            if (
+                is_silent(block)
+                and np.abs(block[:, 0]).max() > SILENT_RANGE
+                and block.shape[1] > 64
+            ):
+                # A dead input gives a constant, which padding or resampling would make a click.
+                block = block - block[:, :1]
+            yield block if self.channels == 1 else self._in_phase(block)
+
+    def _in_phase(self, block: np.ndarray) -> np.ndarray:
+        """A channel that was wired the wrong way round would cancel the others in their mean."""
+        sample = block[:, :: 1 + block.shape[1] // POLARITY_SAMPLES].astype(float)
+        sample -= sample.mean(1, keepdims=True)
+        powers = np.einsum("ij,ij->i", sample, sample)
+        products = np.einsum("ij,j->i", sample, sample[0])
+        is_opposite = products < OPPOSITE * np.sqrt(powers * powers[0])
+        if not is_opposite.any() or sample.shape[1] < 100:
+            return block
+        self.findings.note("has channels of opposite polarity, which were turned to agree")
+        return np.where(is_opposite[:, None], -block, block)
 
 
-class AudioDigest:
-    """Passes on a sound's blocks, and notes what tells its samples from any others."""
+def _decoded(path: Path, findings: Findings) -> Iterator[Block]:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
+            raise DecodingError("is not a file")
+        with io.FileIO(path) as file:
+            for block in decode(file, findings):
+                if block.rate not in RATES or len(block.waveform) > MAX_CHANNELS:
+                    raise DecodingError(
+                        f"claims {len(block.waveform)} channel(s) at {block.rate} Hz; the limits "
+                        f"are {MAX_CHANNELS} channels, and {RATES[0]:,} to {RATES[-1]:,} Hz"
+                    )
+                yield block
+    except DecodingError as error:
+        raise UserError(f"{path}: {error}") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
 
-    def __init__(self, sound: Sound) -> None:
-        self.sound, self.channels_differ = sound, False
-        shape = (sound.channels, sound.stated_samples)
-        self.hasher = hashlib.sha256(f"{sound.rate} {shape}".encode())
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        for block in self.sound:
-            self.hasher.update(np.ascontiguousarray(block.T).data)
-            self.channels_differ = self.channels_differ or not np.array_equal(block[0], block[-1])
-            yield block
-
-    @property
-    def value(self) -> str:
-        return self.hasher.hexdigest()[:32]
+def _conformed(blocks: Iterable[Block], rate: int, channels: int) -> Iterator[np.ndarray]:
+    """A file that changes its rate or channels keeps those that it started with."""
+    for (own_rate, own_channels), alike in groupby(blocks, lambda b: (b.rate, len(b.waveform))):
+        waveforms = (block.waveform for block in alike)
+        if own_channels != channels:
+            waveforms = (to_mono(waveform).repeat(channels, 0) for waveform in waveforms)
+        yield from resampled(waveforms, own_rate, rate)
 
 
 def resampled(blocks: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
@@ -90,30 +108,12 @@ def resampled(blocks: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterato
         return
     first = next(blocks)
     stream, samples = soxr.ResampleStream(rate, new_rate, len(first)), 0
-    for block in chain([first], blocks):
-        result = stream.resample_chunk(np.ascontiguousarray(block.T)).T
-        samples += result.shape[1]
-        yield result
-    rest = stream.resample_chunk(np.empty((0, len(first)), np.float32), last=True).T
+    try:
+        for block in chain([first], blocks):
+            result = stream.resample_chunk(np.ascontiguousarray(block.T)).T
+            samples += result.shape[1]
+            yield result
+        rest = stream.resample_chunk(np.empty((0, len(first)), np.float32), last=True).T
+    finally:
+        del stream  # a traceback would keep it until exit, where soxr prints that it leaked
     yield rest if samples or rest.size else first[:, :1]  # a sample or two may come out as none
-
-
-def find_audio(folder: Path) -> list[Path]:
-    """The audio files at any depth, in order."""
-
-    def refuse(error: OSError) -> None:
-        raise UserError(f"{error.filename}: {error.strerror}")
-
-    found = []
-    for place, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(place).resolve()
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith(".")
-            and name.lower() not in STRAY_FOLDERS
-            and not here.is_relative_to(Path(place, name).resolve())  # a link that leads back up
-        ]
-        names = (name for name in files if name.lower().endswith(SUFFIXES))
-        found += [Path(place, name) for name in names if not name.startswith(".")]
-    return sorted(found)

@@ -7,6 +7,8 @@ import numpy as np
 from audiotag.errors import UserError
 
 IGNORED_TAIL = 0.05  # of a clip
+# From the lowest sample to the highest: one step of 16-bit audio to each side, as in dither.
+SILENT_RANGE = 2.5 / 32_768
 
 
 def from_array(samples: np.ndarray) -> np.ndarray:
@@ -24,10 +26,14 @@ def from_array(samples: np.ndarray) -> np.ndarray:
     return waveform.T if len(waveform) > waveform.shape[1] else waveform
 
 
-def require_stereo(channels: int, name: str) -> None:
-    if channels != 2:
-        found = "is mono" if channels == 1 else f"has {channels} channels"
-        raise UserError(f"{name}: {found}, but spatial features need stereo audio")
+def is_silent(waveform: np.ndarray) -> bool:
+    """Its start is looked at first, which nearly always settles it."""
+    return all(np.ptp(part, axis=1).max() <= SILENT_RANGE for part in (waveform[:, :64], waveform))
+
+
+def not_stereo(channels: int, name: str) -> str:
+    found = "is mono" if channels == 1 else f"has {channels} channels"
+    return f"{name}: {found}, but spatial features need stereo audio"
 
 
 def clip_starts(samples: int, clip_samples: int) -> list[int]:

@@ -1,24 +1,32 @@
 """What a corpus reader provides. Nothing downstream knows which corpus it is working on."""
 
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar, cast
 
 from pydantic import Field, NonNegativeInt
-from torch import Tensor
 
+from audiotag.audio.inspection import FileFacts
 from audiotag.audio.sound import Sound
+from audiotag.data.account import Account
 from audiotag.data.clips import Clip
+from audiotag.data.recordings import Decoded, decode
 from audiotag.data.splits import Split, hold_out_validation
-from audiotag.data.store import WaveformStore
+from audiotag.data.store import Form, Store
 from audiotag.errors import UserError
-from audiotag.task import Task
+
+if TYPE_CHECKING:  # reading a corpus needs no torch
+    from torch import Tensor
+
+    from audiotag.task import Task
 
 FINAL_SETS = ("eval", "leaderboard", "test")
+SAMPLED_FILES = 20
 
 
 def is_final(fold: str | None) -> bool:
@@ -36,10 +44,14 @@ class Corpus(ABC):
 
     # Official folds stand as they are, even where the same audio lies on both sides.
     has_official_folds: ClassVar[bool] = False
+    # If not, the relatives of held-out clips are taken out of its split afterwards.
+    keeps_relatives_apart: ClassVar[bool] = False
     # If so, a mono model's store holds only the channel mean, and a stereo model needs another.
     too_large_for_spare_channels: ClassVar[bool] = False
     channels: ClassVar[int | None] = None  # of every file, if that is known without them
     skip_bad = False
+    # `features.sr`, if a job is going to train on the corpus.
+    wanted_rate = cast(int | str | None, None)
     remedy_for_bad_files = "Restore them, then run the same command again."
 
     @property
@@ -49,7 +61,7 @@ class Corpus(ABC):
 
     @property
     @abstractmethod
-    def task(self) -> Task: ...
+    def task(self) -> "Task": ...
 
     @property
     @abstractmethod
@@ -58,8 +70,13 @@ class Corpus(ABC):
 
     @property
     def scenes_are_assumed(self) -> bool:
-        """Only because each recording has one label."""
+        """Whether the task is scenes only because each recording has one label."""
         return False
+
+    @property
+    def identity(self) -> str:
+        """What a run's name must tell apart, besides the clips themselves."""
+        return ""
 
     @property
     def descriptions(self) -> dict[str, str]:
@@ -101,7 +118,7 @@ class Corpus(ABC):
         """Like `published`, for the mean over all of those folds."""
         return self.published(system, fold)
 
-    def submissions(self, fold: str, clips: Sequence[Clip], scores: Tensor) -> dict[str, str]:
+    def submissions(self, fold: str, clips: Sequence[Clip], scores: "Tensor") -> dict[str, str]:
         """The challenge's files for these test scores, as name -> text."""
         return {}
 
@@ -114,24 +131,43 @@ class Corpus(ABC):
         return self.read()
 
     @cached_property
-    def sample_rate(self) -> int:
-        """Of its files, for a front end with `sr: auto`."""
-        return Sound.open(self.clips[0].path).rate
+    def store(self) -> Store:
+        return Store(self.folder)
 
-    def is_stereo(self, sample_rate: int) -> bool:
+    def form(self, sample_rate: int, channels: int) -> Form:
+        return Form(sample_rate, mono=channels == 1 and self.too_large_for_spare_channels)
+
+    def first_read(self, clips: Sequence[Clip]) -> Decoded:
+        """Also keeps the samples at the rate that training will likely want, to decode once."""
+        rate = _likely_rate(clips) if self.wanted_rate == "auto" else self.wanted_rate
+        return decode(clips, self.store, Form(rate) if isinstance(rate, int) else None)
+
+    def training_facts(self, fold: str) -> list[tuple[Clip, FileFacts]]:
+        """Whatever follows the data follows these clips, and never the test clips."""
+        split = self.split(fold)
+        facts = self.facts_of([clip for _, clip in split])
+        clips = (*split.train, *split.valid)
+        return [(clip, facts[clip.path]) for clip in clips if clip.path in facts]
+
+    def facts_of(self, clips: Sequence[Clip]) -> dict[Path, FileFacts]:
+        return self.first_read(clips).facts
+
+    def task_for(self, fold: str) -> "Task":
+        return self.task
+
+    def rate_for(self, fold: str) -> int:
+        """For a front end with `sr: auto`."""
+        rates = [facts.rate for _, facts in self.training_facts(fold)]
+        if not rates:
+            raise UserError(f"No training file in {self.folder} can be read.")
+        return statistics.median_low(rates)
+
+    def is_stereo(self, fold: str) -> bool:
         """Whether every file has two channels, and some file has two that differ."""
         if self.channels:
             return self.channels == 2
-        paths = [clip.path for clip in self.clips]
-        with suppress(UserError):  # decoding lists all bad files at once
-            if Sound.open(paths[0]).channels != 2:
-                return False
-        entries = self.store(sample_rate, channels=2).add(paths)[0].values()
-        return all(e.channels == 2 for e in entries) and any(e.channels_differ for e in entries)
-
-    def store(self, sample_rate: int, channels: int) -> WaveformStore:
-        mono = channels == 1 and self.too_large_for_spare_channels
-        return WaveformStore(self.folder, sample_rate, mono)
+        files = [facts for _, facts in self.training_facts(fold)]
+        return all(f.channels == 2 for f in files) and any(f.channels_differ for f in files)
 
     def fold_named(self, fold: int | str | None) -> str:
         name = self.folds[0] if fold is None else str(fold)
@@ -141,15 +177,54 @@ class Corpus(ABC):
             )
         return name
 
+    @cached_property
+    def _splits(self) -> dict[str, Split]:
+        return {}
+
     def split(self, fold: str) -> Split:
-        if fold == "all":
-            train, test = [clip for clip in self.clips if clip.labels is not None], list[Clip]()
-        else:
-            train, test = self.divide(fold)
-        if not train or (not test and fold != "all"):
-            part = "test" if train else "training"
-            raise UserError(f"fold={fold} has no {part} clips in {self.folder}. Choose another.")
-        return self.hold_out(train, test)
+        if fold not in self._splits:
+            train, test = (self.labelled_clips(), []) if fold == "all" else self.divide(fold)
+            if not train or (not test and fold != "all"):
+                part = "test" if train else "training"
+                raise UserError(
+                    f"fold={fold} has no {part} clips in {self.folder}. Choose another."
+                )
+            self._splits[fold] = self.hold_out(train, test)
+        return self._splits[fold]
+
+    def labelled_clips(self) -> list[Clip]:
+        """What `fold=all` learns from."""
+        return [clip for clip in self.clips if clip.labels is not None]
 
     def hold_out(self, train: list[Clip], test: list[Clip]) -> Split:
         return hold_out_validation(train, test, self.valid_fraction, self.split_seed)
+
+    def rate_notes(self, fold: str, rate: int) -> list[str]:
+        return []
+
+    def rate_questions(self, fold: str, rate: int) -> list[str]:
+        """Reasons not to train at a rate that the user has not chosen."""
+        return []
+
+    @property
+    def skipped(self) -> dict[Clip, str]:
+        """The clips that were dropped before the split, each with its fault."""
+        return {}
+
+    def account(self, split: Split) -> Account:
+        account = Account()
+        origins = {clip: clip.file for clip in (*self.clips, *split.test)}
+        account.add_split("file", origins, split)
+        return account
+
+    def idle_keys(self, fold: str) -> dict[str, str]:
+        """Its keys that would do nothing, each with the reason."""
+        return {}
+
+
+def _likely_rate(clips: Sequence[Clip]) -> int | None:
+    rates = []
+    for clip in clips[:: 1 + len(clips) // SAMPLED_FILES]:
+        with suppress(UserError):  # decoding lists all bad files at once
+            rates.append(Sound.open(clip.path).rate)
+    return statistics.median_low(rates) if rates else None

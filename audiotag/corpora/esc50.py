@@ -1,7 +1,6 @@
 """ESC-50: environmental sounds in 50 classes (Piczak, ACM Multimedia 2015)."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from audiotag.corpora.download import Archive
@@ -39,10 +38,9 @@ class Esc50(NamedCorpus):
         ),
     )
 
-    @cached_property
-    def sample_rate(self) -> int:
+    def rate_for(self, fold: str) -> int:
         """Copies are often resampled."""
-        return 44_100 if self.root is None else super().sample_rate
+        return 44_100 if self.root is None else super().rate_for(fold)
 
     def candidates(self, root: Path) -> list[tuple[Path, str]]:
         """Also as GitHub's button saves it, or with the list moved up beside the audio."""
@@ -51,13 +49,14 @@ class Esc50(NamedCorpus):
 
     def read(self) -> list[Clip]:
         moved = not (self.folder / self.landmark).exists()
-        table = read_table(self.folder / ("meta.csv" if moved else self.landmark))
-        if not set(COLUMNS) <= set(table.header):
-            raise damaged(table.path, f"needs the columns {', '.join(COLUMNS)}")
+        path = self.folder / ("meta.csv" if moved else self.landmark)
+        table = read_table(path)
+        if not set(COLUMNS) <= table.columns.keys():
+            raise damaged(path, f"needs the columns {', '.join(COLUMNS)}")
         clips = []
         for name, label, source, fold in zip(*map(table.filled_cells, COLUMNS), strict=True):
             if label not in self.task.classes or fold not in self.folds:
-                raise damaged(table.path, f"gives {name} the class {label!r} and the fold {fold!r}")
+                raise damaged(path, f"gives {name} the class {label!r} and the fold {fold!r}")
             file = f"audio/{name.removeprefix('audio/')}"
             clips.append(Clip(file, self.folder / file, (label,), source, fold))
         return clips

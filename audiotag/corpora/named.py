@@ -19,6 +19,7 @@ class NamedCorpus(Corpus):
 
     has_official_folds = True
     name: ClassVar[str]
+    sample_rate: ClassVar[int | None] = None  # unless copies are often resampled
     folder_name: ClassVar[str]  # what the archives unpack to
     landmark: ClassVar[str]  # a file that tells this corpus's folder from any other
     archives: ClassVar[Sequence[Archive]]
@@ -60,6 +61,18 @@ class NamedCorpus(Corpus):
     @property
     def title(self) -> str:
         return self.name if self.verified else f"Unverified audio in {self.name}'s layout"
+
+    @property
+    def identity(self) -> str:
+        return self.title
+
+    def rate_for(self, fold: str) -> int:
+        return self.sample_rate or super().rate_for(fold)
+
+    def idle_keys(self, fold: str) -> dict[str, str]:
+        if self.root is None:
+            return {"original": "no data.root is given"}
+        return {"mirror": "nothing is downloaded when data.root is given"}
 
     def notes(self, fold: str) -> list[str]:
         if self.verified:

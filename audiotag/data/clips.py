@@ -1,6 +1,6 @@
 """The clip table: the rows that every corpus reader gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -14,6 +14,7 @@ class Clip:
     subset: str = ""  # a part of the test clips that is also scored by itself
     start: float | None = None  # seconds, for a part of a file
     end: float | None = None
+    origin: str = field(default="", compare=False)  # the row or file that the user gave
 
     @property
     def times(self) -> tuple[float | None, ...]:

@@ -1,8 +1,8 @@
 """Training, validation and test parts."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from audiotag.errors import UserError
 ABSENCE_COST = 0.4**2
 # The search tries as many orders of the groups as fit in this many steps.
 SEARCH_STEPS = 5_000
-DRAWN_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -21,12 +20,27 @@ class Split:
     train: list[Clip]
     valid: list[Clip]
     test: list[Clip]
+    left_out: dict[Clip, str] = field(default_factory=dict)  # each with the reason
+
+    @property
+    def parts(self) -> dict[str, list[Clip]]:
+        return {"train": self.train, "valid": self.valid, "test": self.test}
 
     def __iter__(self) -> Iterator[tuple[str, Clip]]:
-        """Every clip, after the name of its part."""
-        for part in ("train", "valid", "test"):
-            for clip in getattr(self, part):
+        """Every clip that is used, after the name of its part."""
+        for part, clips in self.parts.items():
+            for clip in clips:
                 yield part, clip
+
+    def notes(self) -> list[str]:
+        counts = Counter(self.left_out.values())
+        return [f"{count} clip(s) were left out: {reason}." for reason, count in counts.items()]
+
+    def without(self, reasons: Mapping[Clip, str]) -> "Split":
+        if not reasons:
+            return self
+        train, valid, test = ([c for c in of if c not in reasons] for of in self.parts.values())
+        return Split(train, valid, test, {**self.left_out, **reasons})
 
 
 def _shares(
@@ -41,42 +55,13 @@ def _shares(
     return list(rows), counts / counts.sum(0)
 
 
-def draw_folds(labels: Sequence[tuple[str, ...]], groups: Sequence[str], seed: int) -> list[str]:
-    """A fold for each clip: groups stay whole, and each class is spread as evenly as they allow."""
-    names, shares = _shares(labels, groups)
-    order = np.random.default_rng(seed).permutation(len(names))
-    order = order[np.argsort(-shares[order].max(1), kind="stable")]  # the hardest to place first
-    held, folds = np.zeros((DRAWN_FOLDS, shares.shape[1])), {}
-    for group in order:
-        fold = int((held @ shares[group]).argmin())
-        held[fold] += shares[group]
-        folds[names[group]] = str(fold)
-    return [folds[group] for group in groups]
-
-
-def joined_groups(links: Sequence[tuple[str, str]]) -> list[str]:
-    """For each (group, file), the group after those that share a file have been joined."""
-    leaders: dict[str, str] = {}
-    first_of_file: dict[str, str] = {}
-
-    def leader(group: str) -> str:
-        while leaders.setdefault(group, group) != group:
-            group = leaders[group]
-        return group
-
-    for group, file in links:
-        leaders[leader(group)] = leader(first_of_file.setdefault(file, group))
-    return [leader(group) for group, _ in links]
-
-
-def hold_out_validation(
-    clips: list[Clip], test: list[Clip], fraction: float, seed: int, untagged: tuple[str, ...] = ()
-) -> Split:
+def hold_out_validation(clips: list[Clip], test: list[Clip], fraction: float, seed: int) -> Split:
     """Move whole groups into validation: near `fraction` of each class, and never all of one.
 
-    A clip without labels counts as having those in `untagged`.
+    This searches for the best balance, so any change to the clips may change all of it. That suits
+    a fixed corpus; `drawing.py` is for one that is still being edited.
     """
-    labels = [clip.labels or untagged for clip in clips]
+    labels = [clip.labels or () for clip in clips]
     groups, shares = _shares(labels, [clip.group for clip in clips])
     # A group that also has test clips would let them steer the choice of epoch.
     tested = {clip.group for clip in test}
@@ -88,7 +73,7 @@ def hold_out_validation(
         raise UserError(
             f"The {len(clips)} training clips lie in {len(groups)} group(s), and none can be held "
             "out for validation without taking a whole class away. "
-            "Add clips from other groups, or say data.group=none if these are independent."
+            "Add clips from other groups."
         )
     held_out = {groups[index] for index in chosen}
     return Split(
@@ -108,20 +93,6 @@ def _choose(shares: np.ndarray, order: np.ndarray, fraction: float) -> tuple[flo
             held, cost = trial, trial_cost
             chosen.append(int(group))
     return cost, chosen
-
-
-def without_repeats(split: Split, digests: Mapping[Path, str]) -> Split:
-    """Leave out of training and validation the audio that a later part holds under another name."""
-    held = {digests[clip.path] for clip in split.test}
-    valid = [clip for clip in split.valid if digests[clip.path] not in held]
-    held |= {digests[clip.path] for clip in valid}
-    train = [clip for clip in split.train if digests[clip.path] not in held]
-    if not train or not valid:
-        raise UserError(
-            "So many files hold the same audio that, without the repeats, nothing is left for "
-            f"{'validation' if train else 'training'}. List each recording once."
-        )
-    return Split(train, valid, split.test)
 
 
 def classes_tested_on_seen_groups(split: Split) -> list[str]:

@@ -1,49 +1,100 @@
 """Where a score becomes a detection, and what follows from that."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from audiotag.detection.uncertainty import lowest_likely_share
+from audiotag.errors import some
+
 NEVER = 1.01  # for a class that cannot reach the precision asked for
+USUAL = 0.5
+# With this many clips on the rarer side, a threshold moves halfway from the usual one to the best.
+HALF_TRUST_CLIPS = 5
+FEW_CLIPS = 10
 
 
 def choose_thresholds(
     scores: np.ndarray, truth: np.ndarray, precision: float | None = None
 ) -> list[float]:
-    """Per class, for the best F1, or else the most recall at `precision`; 0.5 where undefined.
+    """Per class, for a good F1, or the most recall at `precision`. Arrays: (clips, classes)."""
+    columns = zip(scores.T, truth.T.astype(bool), strict=True)
+    if precision is None:
+        return [_for_f1(column, present) for column, present in columns]
+    return [_for_precision(column, present, precision) for column, present in columns]
 
-    Arrays are (clips, classes). A threshold lies halfway from the last score accepted to the next.
-    """
-    thresholds = []
-    for column, present in zip(scores.T, truth.T.astype(bool), strict=True):
-        if present.all() or not present.any():
-            thresholds.append(0.5)
-            continue
-        levels, level_of_clip = np.unique(column, return_inverse=True)
+
+class _Cuts(NamedTuple):
+    """Each way to cut the scores, from accepting all of them to only the highest."""
+
+    lowest: np.ndarray  # the lowest score that is accepted
+    halfway: np.ndarray  # between that and the next lower
+    accepted: np.ndarray
+    hits: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, present: np.ndarray) -> "_Cuts":
+        levels, level_of_clip = np.unique(scores.astype(float), return_inverse=True)
         accepted, hits = (
             np.bincount(found, minlength=len(levels))[::-1].cumsum()[::-1]
             for found in (level_of_clip, level_of_clip[present])
         )
-        if precision is None:
-            merit = hits / (accepted + present.sum())
-        else:  # of equal recalls, the one with the fewest false alarms
-            merit = (hits >= precision * accepted - 1e-9) * (hits + hits / accepted / 2)
-        best = int(merit.argmax())
-        halfway = (float(levels[best]) + float(levels[best - 1] if best else 0)) / 2
-        thresholds.append(halfway if merit[best] else NEVER)
-    return thresholds
+        return cls(levels, (levels + np.append(0, levels[:-1])) / 2, accepted, hits)
+
+    def most_recall(self, allowed: np.ndarray) -> int:
+        """Of equal recalls, the cut with the fewest false alarms."""
+        return int((allowed * (self.hits + self.hits / self.accepted / 2)).argmax())
 
 
-def threshold_notes(thresholds: dict[str, float], truth: np.ndarray) -> list[str]:
-    never = [name for name, level in thresholds.items() if level == NEVER]
-    judged = [column.any() and not column.all() for column in truth.T]
-    unjudged = [name for name, known in zip(thresholds, judged, strict=True) if not known]
+def _for_f1(scores: np.ndarray, present: np.ndarray) -> float:
+    """The best cut of a few clips fits their luck, so it is trusted as far as they are many."""
+    count = int(min(present.sum(), (~present).sum()))
+    if not count:
+        return USUAL
+    cuts = _Cuts.of(scores, present)
+    best = cuts.halfway[(cuts.hits / (cuts.accepted + present.sum())).argmax()].clip(1e-9, 1 - 1e-9)
+    odds = (best / (1 - best)) ** (count**2 / (count**2 + HALF_TRUST_CLIPS**2))
+    return float(odds / (1 + odds))
+
+
+def _for_precision(scores: np.ndarray, present: np.ndarray, precision: float) -> float:
+    # If the clips cannot show the precision, the model itself must be that sure.
+    unproven = max(USUAL, min(precision, 0.99))
+    if present.all() or not present.any():
+        return unproven
+    cuts = _Cuts.of(scores, present)
+    if (is_shown := lowest_likely_share(cuts.hits, cuts.accepted) >= precision).any():
+        return float(cuts.halfway[cuts.most_recall(is_shown)])
+    if (is_met := cuts.hits >= precision * cuts.accepted - 1e-9).any():
+        return max(unproven, float(cuts.lowest[cuts.most_recall(is_met)]))
+    return NEVER
+
+
+def threshold_notes(
+    thresholds: dict[str, float], scores: np.ndarray, truth: np.ndarray, precision: float | None
+) -> list[str]:
+    """What the validation clips, on which the thresholds were chosen, cannot support."""
+    never, unjudged, few, unproven = [], [], [], []
+    columns = zip(thresholds.items(), scores.T, truth.T.astype(bool), strict=True)
+    for (name, threshold), column, present in columns:
+        accepted = (column >= threshold).sum()
+        hits = ((column >= threshold) & present).sum()
+        if threshold == NEVER:
+            never.append(f"{name} ({present.sum()} clips)")
+        elif present.all() or not present.any():
+            unjudged.append(name)
+        elif precision and (not accepted or lowest_likely_share(hits, accepted) < precision):
+            unproven.append(f"{name} ({hits} of {accepted} right)")
+        elif present.sum() < FEW_CLIPS:
+            few.append(f"{name} ({present.sum()})")
     notes = {
-        "cannot reach that precision on validation, and will never be detected": never,
-        "cannot be judged on the validation clips, so the threshold is 0.5": unjudged,
+        "Validation does not reach that precision, so these are never detected": never,
+        "Validation cannot judge these, so their thresholds are not tuned": unjudged,
+        "Too few validation clips to promise that precision, so thresholds are high for": unproven,
+        "Few validation clips, so these thresholds stay near 0.5": few,
     }
-    return [f"{', '.join(names)} {what}." for what, names in notes.items() if names]
+    return [f"{what}: {some(names, 20)}." for what, names in notes.items() if names]
 
 
 def stretches(active: np.ndarray) -> list[tuple[int, int]]:
@@ -75,5 +126,6 @@ def measure_detection(
         "precision": ratio(hits, (alarms > 0).sum(0)),
         "recall": ratio(hits, truth.sum(0)),
         "false_alarms_per_hour": ratio((alarms * ~truth).sum(0), hours),
+        "detected": dict(zip(thresholds, (alarms > 0).sum(0).tolist(), strict=True)),
         "hours_without": dict(zip(thresholds, hours.tolist(), strict=True)),
     }

@@ -14,14 +14,14 @@ def follow_data(
     features: Spec,
     spatial: Spec,
     data_rate: Callable[[], int],
-    is_stereo: Callable[[int], bool] = lambda rate: True,
+    is_stereo: Callable[[], bool] = lambda: True,
 ) -> dict[str, Any]:
     """Both specs, with `if_stereo` settled, and `auto` in `sr`, `hop_length` and `n_fft`."""
     rate = data_rate() if features.get("sr") == "auto" else features.get("sr")
     if not isinstance(rate, int) or rate < 1:  # the front end says what is wrong with it
         return {"features": features, "spatial": spatial}
     spatial = dict(spatial)
-    if spatial.pop("if_stereo", False) and not is_stereo(rate):
+    if spatial.pop("if_stereo", False) and not is_stereo():
         spatial = {}
     values = {
         "sr": rate,

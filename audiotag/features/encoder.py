@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor, nn
 
 from audiotag.errors import UserError
@@ -61,12 +62,14 @@ class Encoder(nn.Module):
             return self._embed(waveforms)[..., None]
         clips = waveforms.cpu().contiguous().numpy()
         paths = [self.cache / hashlib.sha256(clip.data).hexdigest()[:32] for clip in clips]
-        if new := [row for row, path in enumerate(paths) if not path.exists()]:
+        kept = list(map(_read_embedding, paths))
+        if new := [row for row, values in enumerate(kept) if not values]:
             self.cache.mkdir(parents=True, exist_ok=True)
             for row, values in zip(new, self._embed(waveforms[new]).cpu().numpy(), strict=True):
-                write_bytes(paths[row], values.tobytes())
-        kept = np.stack([np.fromfile(path, np.float32) for path in paths])
-        return torch.from_numpy(kept).to(waveforms.device)[..., None]
+                kept[row] = values.tobytes()
+                write_bytes(paths[row], xxhash.xxh3_64_digest(kept[row]) + kept[row])
+        embeddings = np.stack([np.frombuffer(values, np.float32) for values in kept])
+        return torch.from_numpy(embeddings).to(waveforms.device)[..., None]
 
     def _embed(self, waveforms: Tensor) -> Tensor:
         samples, most = waveforms.shape[1], self.inputs.max_samples
@@ -74,6 +77,12 @@ class Encoder(nn.Module):
             raise ValueError(f"{self.name} hears {most / 16_000:.1f} s; lower data.clip_seconds")
         states = self.model(self.inputs(waveforms)).last_hidden_state  # (batch, steps, values)
         return states[:, : self.inputs.useful_steps(samples)].mean(1)
+
+
+def _read_embedding(path: Path) -> bytes:
+    """Empty if it is missing, or differs from the checksum in front of it."""
+    content = path.read_bytes() if path.exists() else b""
+    return content[8:] if content[:8] == xxhash.xxh3_64_digest(content[8:]) else b""
 
 
 def _drop_weights(module: nn.Module, state: dict[str, Any], prefix: str, _: Any) -> None:

@@ -1,15 +1,18 @@
 """Joins a basic feature layer and, optionally, a spatial one."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from audiotag.errors import UserError
+from audiotag.features import levels
 from audiotag.parts import Spec, build, checked_value
 
-OUR_KEYS = ("sr", "filter_length", "loop_padding")
+OUR_KEYS = ("sr", "filter_length", "loop_padding", "normalise")
 
 
 @dataclass(frozen=True)
@@ -19,14 +22,17 @@ class Stream:
     key: str  # where the config describes it
     bins: int
     filter_length: int | None  # for networks that slide filters along a frame
+    # How values follow the audio's gain: plus slope * log(gain), or times gain ** slope.
+    scale: Literal["log", "linear", "other"] = "log"
+    slope: float = 1
 
 
 class FrontEnd(nn.Module):
     """Waveforms to features, always in float32.
 
     A layer is any module that follows nnAudio's convention. It never sees the keys
-    `filter_length` and `loop_padding`, and `sr` is passed on only to a layer that takes it.
-    So is `blank`, which tells a layer that its saved buffers are about to be loaded.
+    `filter_length`, `loop_padding` and `normalise`, and `sr` is passed on only to a layer that
+    takes it. So is `blank`, which tells a layer that its saved buffers are about to be loaded.
     """
 
     def __init__(
@@ -39,6 +45,10 @@ class FrontEnd(nn.Module):
         self.channels = 2 if spatial else 1
         self.loops = checked_value(
             "features.loop_padding", features.get("loop_padding", False), bool
+        )
+
+        self.normalises = checked_value(
+            "features.normalise", features.get("normalise", False), bool
         )
 
         specs = {"features": features, "spatial": spatial} if spatial else {"features": features}
@@ -64,12 +74,29 @@ class FrontEnd(nn.Module):
     def trainable(self) -> bool:
         return any(parameter.requires_grad for parameter in self.parameters())
 
-    def forward(self, waveforms: Tensor) -> Tensor:
+    def forward(self, waveforms: Tensor, keep_level: bool = False) -> Tensor:
         """(batch, channels, samples) -> (batch, frames, bins of all streams)"""
         with torch.autocast(waveforms.device.type, enabled=False):
-            outputs = [out for key in self.layers for out in self._outputs(key, waveforms.float())]
+            waveforms, has_sound = waveforms.float(), None
+            if self.normalises and not keep_level:
+                waveforms, has_sound = levels.normalised(waveforms, self.clip_frames)
+            outputs = [out for key in self.layers for out in self._outputs(key, waveforms)]
             features = torch.cat([output.mT for output in outputs], dim=2)
-        return _looped(features, waveforms) if self.loops else features
+        if not self.loops:
+            return features
+        if has_sound is None:
+            has_sound = levels.stretches(waveforms, features.shape[1]).abs().amax((1, 3)) > 0
+        return _looped(features, has_sound)
+
+    @torch.no_grad()
+    def measured_streams(self) -> list[Stream]:
+        """With their scales. Any layer may plug in, and none states its scale, so we try it."""
+        noise = torch.randn(1, self.channels, self.clip_samples, generator=torch.Generator())
+        self.eval()
+        quiet, loud = (self._outputs("features", gain * noise) for gain in (0.03, 0.3))
+        self.train()
+        basic = map(_with_scale, self.streams, quiet, loud)
+        return [*basic, *self.streams[len(quiet) :]]
 
     def _outputs(self, key: str, waveforms: Tensor) -> list[Tensor]:
         output = self.layers[key](waveforms if key == "spatial" else waveforms.mean(1))
@@ -106,11 +133,19 @@ class FrontEnd(nn.Module):
         return outputs
 
 
-def _looped(features: Tensor, waveforms: Tensor) -> Tensor:
-    """Where a clip ends in digital silence, its sound starts again."""
+def _with_scale(stream: Stream, quiet: Tensor, loud: Tensor) -> Stream:
+    """From its values for the same noise at two levels, of which one is ten times the other."""
+    ratios = (loud / quiet)[quiet != 0]
+    if len(ratios) and ratios.median() > 2 and (ratios / ratios.median() - 1).abs().median() < 0.01:
+        slope = round(math.log10(ratios.median()), 2)
+        return replace(stream, scale="linear" if quiet.min() >= 0 else "other", slope=slope)
+    # A layer that takes the level out by itself shows no slope.
+    slope = round(float((loud - quiet).median()) / math.log(10), 1)
+    return replace(stream, slope=slope if slope > 0 else 1)
+
+
+def _looped(features: Tensor, has_sound: Tensor) -> Tensor:
+    """Where a clip ends in digital silence, its sound starts again. `has_sound`: (batch, frames)"""
     frames = torch.arange(features.shape[1], device=features.device)
-    step = waveforms.shape[2] // len(frames)
-    stretches = waveforms[..., : step * len(frames)].unflatten(2, (-1, step))
-    has_sound = stretches.abs().amax((1, 3)) > 0  # (batch, frames)
     lengths = (has_sound * frames).amax(1, keepdim=True) + 1
     return features.gather(1, (frames % lengths)[..., None].expand_as(features))

@@ -1,6 +1,6 @@
 """A picture of what the front ends make of a clip."""
 
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ SPATIAL = {
 }
 
 
-def plot_features(clip: Clip, path: Path) -> None:
+def plot_features(clip: Clip, file: BinaryIO) -> None:
     sound = Sound.open(clip.path)
     waveform, rate = _beginning(sound, clip), sound.rate
     automatic = dict.fromkeys(["sr", "n_fft", "hop_length"], "auto")
@@ -32,7 +32,7 @@ def plot_features(clip: Clip, path: Path) -> None:
         for title, layer in SPATIAL.items():
             images[title] = layer(sizes["n_fft"], sizes["hop_length"], "hann", True)(tensor)[0]
 
-    with png_figure(path, 10, 1.8 + 1.9 * len(images)) as figure:
+    with png_figure(file, 10, 1.8 + 1.9 * len(images)) as figure:
         top, *rows = figure.subplots(1 + len(images), sharex=True)
         for channel in waveform:
             top.plot(np.arange(len(channel)) / rate, channel, linewidth=0.4, alpha=0.7)

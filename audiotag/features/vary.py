@@ -1,4 +1,4 @@
-"""Augmentation that imitates other takes and other microphones, on log spectrograms."""
+"""Augmentation that imitates other takes and other microphones, on spectrograms."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -7,11 +7,15 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 
+from audiotag.errors import UserError
 from audiotag.features.augment import Fraction
-from audiotag.features.front_end import Stream
+from audiotag.features.front_end import FrontEnd, Stream
 
 NEPERS_PER_DB = 0.1151
 SHORTEST_CROP = 75  # frames
+LINEAR_FLOOR = 1e-10
+HISS_DB = (-50, -15)  # beside the sound; as in a quiet recording in 16 bits
+NOISE_SLOPES = (0, 0, 0, 0, 1, -1, -2, -3)  # dB an octave; from white noise to pink
 
 
 class Vary(nn.Module):
@@ -19,6 +23,8 @@ class Vary(nn.Module):
 
     Spatial features move with the levels, and along frequency only if they have the same bins.
     """
+
+    noises: Tensor | None  # (clips, frames, bins)
 
     def __init__(
         self,
@@ -32,8 +38,21 @@ class Vary(nn.Module):
         mask_fraction: Fraction,
         crop: Annotated[float, Field(gt=0, le=1)] = 1,
         mix_share: Fraction = 0,
+        noise_share: Fraction = 0,
+        hiss_share: Fraction = 0,
+        front_end: FrontEnd | None = None,
     ) -> None:
         super().__init__()
+        if any(stream.scale == "other" for stream in streams):
+            raise UserError(
+                "augment=vary changes the levels of a spectrogram, and these features are none. "
+                "Choose other features, or add augment=none."
+            )
+        # Hiss is added at a known level, which the clips have only if they are normalised.
+        self.hiss_share = hiss_share if front_end and front_end.normalises else 0
+        self.noise_share = noise_share
+        noises = _noise_features(front_end) if front_end and (noise_share or hiss_share) else None
+        self.register_buffer("noises", noises, persistent=False)
         self.streams, self.kind = streams, task_kind
         self.stretch, self.shift_bins, self.mix_share = stretch, shift_bins, mix_share
         self.gain_db, self.tilt_db, self.mask_fraction = gain_db, tilt_db, mask_fraction
@@ -51,6 +70,7 @@ class Vary(nn.Module):
         rows = (frames * offsets + steps).long() % frames
         rows += frames * torch.arange(count, device=device)[:, None]
         patches = patches.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        patches = self._with_hiss(patches)
         draws = 2 * torch.rand(5, count, 1, 1, device=device) - 1
         return torch.cat([self._colour(s, x, draws) for s, x in self._by_stream(patches)], dim=2)
 
@@ -59,6 +79,8 @@ class Vary(nn.Module):
 
         Tags sound together, and all count. Scenes are blended, and so are their labels.
         """
+        if self.training:
+            patches, targets = self._with_noise(patches, targets, among)
         count = round(self.mix_share * among) if self.training else 0
         if not count:
             return patches, targets
@@ -73,13 +95,42 @@ class Vary(nn.Module):
             labels = targets[:count].lerp(targets[partners], shares)
         return torch.cat([mixed, patches[count:]]), torch.cat([labels, targets[count:]])
 
+    def _with_noise(self, patches: Tensor, targets: Tensor, among: int) -> tuple[Tensor, Tensor]:
+        """Noise has no tag. It says nothing about a scene, so it gets the batch's mean label."""
+        if self.noises is None or not (count := round(self.noise_share * among)):
+            return patches, targets
+        noises = _excerpts(self.noises, count, patches.shape[1])
+        label = targets.mean(0) if self.kind == "scenes" else torch.zeros_like(targets[0])
+        before, after = slice(0, among - count), slice(among, None)
+        return (
+            torch.cat([patches[before], noises, patches[after]]),
+            torch.cat([targets[before], label.expand(count, -1), targets[after]]),
+        )
+
+    def _with_hiss(self, patches: Tensor) -> Tensor:
+        if self.noises is None or not (count := round(self.hiss_share * len(patches))):
+            return patches
+        lowest, highest = HISS_DB
+        levels = lowest + (highest - lowest) * torch.rand(count, 1, 1, device=patches.device)
+        white = _excerpts(self.noises[: NOISE_SLOPES.count(0)], count, patches.shape[1])
+        hiss = [
+            _from_nepers(_to_nepers(values, stream) + NEPERS_PER_DB * levels, stream)
+            if stream.key == "features"
+            else values
+            for stream, values in self._by_stream(white)
+        ]
+        rest = len(patches) - count  # mixing takes the first ones
+        return torch.cat([patches[:rest], self._together(patches[rest:], torch.cat(hiss, dim=2))])
+
     def _together(self, first: Tensor, second: Tensor) -> Tensor:
         """Nearly the features of both waveforms added, as the powers of unrelated sounds add."""
         parts = []
         for (stream, a), (_, b) in zip(*map(self._by_stream, (first, second)), strict=True):
             if stream.key == "features":
+                a, b = _to_nepers(a, stream), _to_nepers(b, stream)
                 share = torch.sigmoid(2 * (b - a))  # of the power, that the second has
-                parts.append(torch.maximum(a, b) - 0.5 * torch.maximum(share, 1 - share).log())
+                both = torch.maximum(a, b) - 0.5 * torch.maximum(share, 1 - share).log()
+                parts.append(_from_nepers(both, stream))
             else:
                 is_aligned = share.shape == a.shape
                 parts.append(a.lerp(b, share if is_aligned else share.mean(2, keepdim=True)))
@@ -96,10 +147,46 @@ class Vary(nn.Module):
         kept = ((heights - centre).abs() >= self.mask_fraction * width.abs()).to(values.dtype)
         if stream.key != "features":
             return values * kept
+        values = _to_nepers(values, stream)
         colour = NEPERS_PER_DB * (self.gain_db * gain + self.tilt_db * tilt * heights)
         mean = values.mean((1, 2), keepdim=True) + colour.mean(2, keepdim=True)
-        return torch.addcmul(mean.lerp(colour, kept), values, kept)
+        return _from_nepers(torch.addcmul(mean.lerp(colour, kept), values, kept), stream)
 
     def _by_stream(self, patches: Tensor) -> list[tuple[Stream, Tensor]]:
         parts = patches.split([stream.bins for stream in self.streams], dim=2)
         return list(zip(self.streams, parts, strict=True))
+
+
+def _excerpts(clips: Tensor, count: int, frames: int) -> Tensor:
+    """Of clips drawn from these, (clips, frames, bins), each from a random frame on."""
+    rows = torch.randint(len(clips), (count, 1), device=clips.device)
+    starts = torch.randint(clips.shape[1], (count, 1), device=clips.device)
+    return clips[rows, (starts + torch.arange(frames, device=clips.device)) % clips.shape[1]]
+
+
+def _to_nepers(values: Tensor, stream: Stream) -> Tensor:
+    """The natural logarithm of the magnitude, whatever the stream's own scale is."""
+    if stream.scale == "linear":
+        values = values.clamp(min=LINEAR_FLOOR).log()
+    return values if stream.slope == 1 else values / stream.slope
+
+
+def _from_nepers(nepers: Tensor, stream: Stream) -> Tensor:
+    values = nepers if stream.slope == 1 else nepers * stream.slope
+    return values.exp() if stream.scale == "linear" else values
+
+
+@torch.no_grad()
+def _noise_features(front_end: FrontEnd) -> Tensor:
+    samples, generator, features = front_end.clip_samples, torch.Generator(), []
+    heights = torch.linspace(0, 1, samples // 2 + 1).clamp(min=0.005)
+    front_end.eval()
+    for number, slope in enumerate(NOISE_SLOPES):
+        # Every second one is the same in both channels.
+        white = torch.randn(
+            1, 1 if number % 2 else front_end.channels, samples, generator=generator
+        )
+        noise = torch.fft.irfft(torch.fft.rfft(white) * heights ** (slope / 6), samples)
+        features.append(front_end(0.05 * noise.expand(-1, front_end.channels, -1) / noise.std()))
+    front_end.train()
+    return torch.cat(features)

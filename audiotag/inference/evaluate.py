@@ -6,61 +6,78 @@ from pathlib import Path
 
 from audiotag.console import console, track
 from audiotag.corpora.user.corpus import UserCorpus
-from audiotag.corpora.user.labels import spelling
+from audiotag.corpora.user.names import spelling
 from audiotag.data.clips import Clip
-from audiotag.data.recordings import Recordings, decode, describe_faults
+from audiotag.data.recordings import Recordings, decode, describe_faults, lack_of_stereo
 from audiotag.errors import UserError, suggest
-from audiotag.files import write_text
 from audiotag.inference.reading import note_lack_of_stereo
 from audiotag.inference.tagger import Tagger
 from audiotag.metrics import confusion
-from audiotag.results.run_folder import RunFolder, write_clips
-from audiotag.results.scores import detection, measure
+from audiotag.results.output_guard import OutputGuard
+from audiotag.results.run_folder import RunFolder, clip_table
+from audiotag.results.scores import chance_notes, detection, measure
 from audiotag.results.summary import print_scores
 
 
-def evaluate(tagger: Tagger, run: RunFolder, corpus: UserCorpus, output: list[Path]) -> None:
-    """`run` is the folder that the model lies in. Bad files are named, and the rest are scored."""
+def evaluate(
+    tagger: Tagger, model: Path, corpus: UserCorpus, output: list[Path], overwrite: bool
+) -> None:
+    """Bad files are named, and the rest are scored."""
     if odd := [path for path in output if path.suffix.lower() not in (".csv", ".json")]:
         raise UserError(
             f"--output {odd[0]}: end the name in .csv for scores, or .json for metrics."
         )
-    task, channels = tagger.task, tagger.front_end.channels
-    clips = _in_the_models_words(corpus, tagger)
-    store = corpus.store(tagger.sample_rate, channels)
-    entries, faults = decode(clips, store, tagger.needs_stereo)
+    listing, task, channels = corpus.listing, tagger.task, tagger.front_end.channels
+    guard = OutputGuard("evaluate", overwrite, [model, *listing.inputs])
+    guard.claim(output)
+    listing.account.require_answers()
+    clips, form = _in_the_models_words(corpus, tagger), corpus.form(tagger.sample_rate, channels)
+    facts, faults = corpus.decoded = decode(clips, corpus.store, form, verify=True)
+    faults |= lack_of_stereo(clips, facts) if tagger.needs_stereo else {}
     if not (clips := [clip for clip in clips if clip not in faults]):
-        raise UserError(describe_faults(faults))
+        raise UserError(describe_faults(corpus.faults))
 
-    if channels == 2 and any(entries[clip.path].channels != 2 for clip in clips):
+    if channels == 2 and lack_of_stereo(clips, facts):
         note_lack_of_stereo()
-    recordings = Recordings(clips, store, entries)
+    recordings = Recordings(clips, corpus.store.waveforms(form), facts)
     waveforms = (recordings[row] for row in track(range(len(clips)), "Scoring"))
     by_clip = list(tagger.score_clips(waveforms))
-    scores = task.pool_recordings(by_clip)
-    metrics = {"metric": task.metric, **measure(task, clips, scores), "notes": []}
+    scores, targets = task.pool_recordings(by_clip), task.targets(c.labels or () for c in clips)
+    metrics = {"metric": task.metric, **measure(task, clips, scores)}
+    metrics["notes"] = [
+        *listing.notes,
+        *corpus.decoded.notes(),
+        *_notes_on_seen_audio(RunFolder(model.parent), recordings),
+        *chance_notes(task, metrics, scores, targets, "given"),
+    ]
     metrics |= detection(task, tagger.thresholds, clips, by_clip, recordings.seconds)
-    if (run.path / "splits.csv").exists():
-        known = {row.get("audio_digest") for row in run.read_splits() if row["part"] != "test"}
-        if seen := sum(entries[clip.path].digest in known for clip in clips):
-            metrics["notes"].append(
-                f"The model was trained or validated on the audio of {seen} of these {len(clips)} "
-                "clips, so this is not a test score."
-            )
-    for path in output:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix.lower() == ".csv":
-            write_clips(path, clips, task.classes, scores.tolist())
-        else:
-            write_text(path, json.dumps(metrics, indent=2, ensure_ascii=False) + "\n")
 
     console.print(f"{corpus.title}: {len(clips)} clips")
-    targets = task.targets(clip.labels or () for clip in clips)
+    console.print("\n".join(corpus.account(None).lines(is_summary=True)))
     print_scores(
         metrics, [metrics], confusion(scores, targets).tolist() if task.kind == "scenes" else []
     )
-    if faults:
-        raise UserError(f"{describe_faults(faults)}\nThe scores above are without them.")
+    for path in output:
+        with guard.open(path) as file:
+            if path.suffix.lower() == ".csv":
+                file.write(clip_table(clips, task.classes, scores.tolist()))
+            else:
+                text = json.dumps(metrics, indent=2, ensure_ascii=False) + "\n"
+                file.write(text.encode(errors="surrogateescape"))
+    if corpus.faults:
+        raise UserError(f"{describe_faults(corpus.faults)}\nThe scores above are without them.")
+
+
+def _notes_on_seen_audio(run: RunFolder, recordings: Recordings) -> list[str]:
+    if not (run.path / "splits.csv").exists():
+        return []
+    known = {row.get("audio_digest") for row in run.read_splits() if row["part"] != "test"}
+    if not (seen := sum(facts.digest in known for facts in recordings.facts)):
+        return []
+    return [
+        f"The model was trained or validated on the audio of {seen} of these {len(recordings)} "
+        "clips, so this is not a test score."
+    ]
 
 
 def _in_the_models_words(corpus: UserCorpus, tagger: Tagger) -> list[Clip]:
@@ -68,7 +85,7 @@ def _in_the_models_words(corpus: UserCorpus, tagger: Tagger) -> list[Clip]:
     classes = {spelling(name): name for name in tagger.classes}
     classes |= {name: name for name in tagger.classes}
     clips, is_scenes = [], tagger.task.kind == "scenes"
-    for clip in corpus.listed:
+    for clip in corpus.listing.clips:
         labels = set()
         for label in clip.labels or ():
             if name := classes.get(label) or classes.get(spelling(label)):

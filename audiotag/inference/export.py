@@ -4,23 +4,19 @@ import json
 import logging
 import os
 import warnings
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 
 from audiotag.errors import UserError
-from audiotag.files import write_bytes
 from audiotag.inference.tagger import Tagger
 
 TOLERANCE = 1e-4
 
 
-def export_onnx(tagger: Tagger, path: Path) -> float:
+def export_onnx(tagger: Tagger, file: BinaryIO) -> float:
     """Writes the file only if onnxruntime agrees with PyTorch. Returns their largest difference."""
-    if path.suffix.lower() != ".onnx":
-        raise UserError(f"{path}: the name must end in .onnx.")
     clips = _trial_clips(tagger.front_end.channels, tagger.front_end.clip_samples)
     model = _convert(tagger, torch.from_numpy(clips[:2]))
     task = tagger.task
@@ -45,8 +41,7 @@ def export_onnx(tagger: Tagger, path: Path) -> float:
         raise UserError(
             f"onnxruntime differs from PyTorch by {difference:.2g}, so nothing was written."
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(path, content)
+    file.write(content)
     return difference
 
 

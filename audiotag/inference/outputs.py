@@ -1,19 +1,26 @@
 """What `audiotag predict` prints and writes."""
 
-import io
+import hashlib
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from audiotag.console import console
 from audiotag.errors import UserError
-from audiotag.files import write_bytes, write_text
 from audiotag.inference.timeline import Timeline
-from audiotag.results.tables import write_table
+from audiotag.results.output_guard import OutputGuard
+from audiotag.results.tables import table_bytes
 
-Writer = Callable[[Sequence[Timeline], Path], None]
+ONE_FOR_EACH_RECORDING = (".txt", ".png")
+LONGEST_NAME_BYTES = 180
+
+# Is sent each timeline and then None, and writes one output from them.
+Writer = Generator[None, Timeline | None, None]
 
 
 def clock(seconds: float) -> str:
@@ -24,7 +31,10 @@ def clock(seconds: float) -> str:
 def print_labels(timeline: Timeline) -> None:
     scores = timeline.overall
     labels = ", ".join(f"{name} {scores[name]:.2f}" for name in timeline.labels)
-    lines = [f"{timeline.file}: {labels or 'nothing detected'}"]
+    if timeline.is_unsure:
+        labels += " (unsure)"
+    nothing = "nothing detected (silent)" if timeline.is_silent.all() else "nothing detected"
+    lines = [f"{timeline.file}: {labels or nothing}"]
     if timeline.ends[-1] > 2 * timeline.task.clip_seconds:
         lines += [
             f"  {clock(event.start)} - {clock(event.end)}  {event.label} {event.score:.2f}"
@@ -38,64 +48,78 @@ def timeline_rows(timeline: Timeline) -> Iterator[list[object]]:
         yield [timeline.file, round(float(start), 4), round(float(end), 4), *scores.tolist()]
 
 
-def writer_for(path: Path, classes: Sequence[str], over_time: bool) -> Writer:
-    def table(timelines: Sequence[Timeline], path: Path) -> None:
-        if over_time:
-            rows = (row for timeline in timelines for row in timeline_rows(timeline))
-            write_table(path, ["file", "start", "end", *classes], rows)
-        else:
-            write_table(
-                path, ["file", *classes], ([t.file, *t.overall.values()] for t in timelines)
+def require_known_suffixes(outputs: Sequence[Path], embeddings: Path | None) -> None:
+    for path in outputs:
+        if path.suffix.lower() not in (".csv", *ONE_FOR_EACH_RECORDING):
+            raise UserError(
+                f"--output {path}: end the name in .csv, in .txt for Audacity's labels, or in .png."
             )
+    if embeddings and embeddings.suffix.lower() != ".npz":
+        raise UserError(f"--embeddings {embeddings}: the name must end in .npz.")
 
-    writers = {".csv": table, ".txt": _each(_write_audacity), ".png": _each(_write_plot)}
-    if path.suffix.lower() not in writers:
-        raise UserError(
-            f"--output {path}: end the name in .csv, in .txt for Audacity's labels, or in .png."
+
+def paths_by_recording(
+    output: Path, files: Sequence[Path], given: Sequence[Path]
+) -> dict[str, Path]:
+    """For a format that holds one recording. `given` are the files and folders that were typed."""
+    if len(files) == 1:
+        return {str(files[0]): output}
+    base = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in given])  # noqa: PTH100
+    relative = {str(file): Path(os.path.relpath(file, base)) for file in files}
+    names = {file: "-".join(path.with_suffix("").parts) for file, path in relative.items()}
+    # Names that would be the same get their ending back, and then a digest of their path.
+    for longer in (lambda path: "-".join(path.parts), _unique_name):
+        counts = Counter(name.casefold() for name in names.values())
+        for file, name in names.items():
+            if counts[name.casefold()] > 1 or len(os.fsencode(name)) > LONGEST_NAME_BYTES:
+                names[file] = longer(relative[file])
+    return {file: output.with_stem(f"{output.stem}-{name}") for file, name in names.items()}
+
+
+def _unique_name(path: Path) -> str:
+    return f"{path.stem[:40]}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}"
+
+
+def write_scores(guard: OutputGuard, path: Path, classes: Sequence[str], over_time: bool) -> Writer:
+    """The rows so far can be read in NAME.partial."""
+    timeline = yield
+    with guard.open(path, f"{path.name}.partial") as file:
+        file.write(table_bytes([["file", *(["start", "end"] if over_time else []), *classes]]))
+        while timeline:
+            overall = [[timeline.file, *timeline.overall.values()]]
+            file.write(table_bytes(timeline_rows(timeline) if over_time else overall))
+            file.flush()
+            timeline = yield
+
+
+def write_one_recording(guard: OutputGuard, path: Path, timeline: Timeline) -> None:
+    write: Callable[[Timeline, BinaryIO], None] = _write_audacity
+    if path.suffix.lower() == ".png":
+        from audiotag.inference.plots import plot_timeline as write
+    with guard.open(path, f".{path.name}.partial") as file:
+        write(timeline, file)
+
+
+def _write_audacity(timeline: Timeline, file: BinaryIO) -> None:
+    for event in timeline.events:
+        label = re.sub(r"[\t\r\n]", " ", event.label)
+        file.write(
+            f"{event.start:.6f}\t{event.end:.6f}\t{label}\n".encode(errors="surrogateescape")
         )
-    return writers[path.suffix.lower()]
 
 
-def _each(write: Callable[[Timeline, Path], None]) -> Writer:
-    """For a format that holds one recording. With several, each file gets that one's name too."""
-
-    def write_all(timelines: Sequence[Timeline], path: Path) -> None:
-        names: set[str] = set()
-        for number, timeline in enumerate(timelines, 1):
-            name = f"{path.stem}-{Path(timeline.file).stem}" if len(timelines) > 1 else path.stem
-            while name.casefold() in names:
-                name += f"-{number}"
-            names.add(name.casefold())
-            write(timeline, path.with_name(name + path.suffix))
-
-    return write_all
-
-
-def _write_audacity(timeline: Timeline, path: Path) -> None:
-    lines = (
-        "\t".join([f"{event.start:.6f}", f"{event.end:.6f}", re.sub(r"[\t\r\n]", " ", event.label)])
-        for event in timeline.events
-    )
-    write_text(path, "".join(f"{line}\n" for line in lines))
-
-
-def _write_plot(timeline: Timeline, path: Path) -> None:
-    from audiotag.inference.plots import plot_timeline
-
-    plot_timeline(timeline, path)
-
-
-def write_embeddings(timelines: Sequence[Timeline], path: Path, over_time: bool) -> None:
+def write_embeddings(guard: OutputGuard, path: Path, over_time: bool) -> Writer:
     """A row for each clip, or else each recording's mean."""
-    arrays = {
-        "files": np.array([t.file for t in timelines for _ in (t.starts if over_time else [0])]),
-        "embeddings": np.concatenate(
-            [t.embeddings if over_time else t.embeddings.mean(0, keepdims=True) for t in timelines]
-        ),
-    }
+    files: list[str] = []
+    embeddings, starts, ends = [], [], []
+    while timeline := (yield):
+        rows = timeline.embeddings if over_time else timeline.embeddings.mean(0, keepdims=True)
+        files += [timeline.file] * len(rows)
+        embeddings.append(rows)
+        starts.append(timeline.starts)
+        ends.append(timeline.ends)
+    arrays = {"files": np.array(files), "embeddings": np.concatenate(embeddings)}
     if over_time:
-        arrays["starts"] = np.concatenate([timeline.starts for timeline in timelines])
-        arrays["ends"] = np.concatenate([timeline.ends for timeline in timelines])
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    write_bytes(path, buffer.getvalue())
+        arrays |= {"starts": np.concatenate(starts), "ends": np.concatenate(ends)}
+    with guard.open(path, f".{path.name}.partial") as file:
+        np.savez(file, allow_pickle=False, **arrays)

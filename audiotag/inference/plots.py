@@ -1,6 +1,6 @@
 """A picture of a timeline."""
 
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -11,7 +11,7 @@ MAX_CLASSES = 20
 MAX_COLUMNS = 900  # about a pixel each
 
 
-def plot_timeline(timeline: Timeline, path: Path) -> None:
+def plot_timeline(timeline: Timeline, file: BinaryIO) -> None:
     """A row of scores for each class, or for the highest ones, with a bar under each event."""
     columns = np.sort(np.argsort(-timeline.scores.max(0), kind="stable")[:MAX_CLASSES])
     names = [timeline.task.classes[column] for column in columns]
@@ -25,7 +25,7 @@ def plot_timeline(timeline: Timeline, path: Path) -> None:
     edges = np.append(timeline.starts[firsts], length) / size
     events = timeline.events
 
-    with png_figure(path, 11, 1.5 + 0.4 * len(names)) as figure:
+    with png_figure(file, 11, 1.5 + 0.4 * len(names)) as figure:
         axes = figure.subplots()
         for row, name in enumerate(names):
             mesh = axes.pcolormesh(

@@ -1,7 +1,6 @@
 """A file or an array, brought to a model's rate and channels as it is read."""
 
 import os
-import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -10,8 +9,8 @@ import numpy as np
 from torch import Tensor
 
 from audiotag.audio.sound import Sound, resampled
-from audiotag.audio.waveforms import clip_starts, cut_clips, require_stereo, to_mono
-from audiotag.errors import UserError
+from audiotag.audio.waveforms import clip_starts, cut_clips, is_silent, not_stereo, to_mono
+from audiotag.errors import UserError, print_note
 from audiotag.features.front_end import FrontEnd
 
 Source = str | os.PathLike[str] | np.ndarray | Tensor
@@ -19,7 +18,7 @@ Source = str | os.PathLike[str] | np.ndarray | Tensor
 
 @cache  # once is enough
 def note_lack_of_stereo() -> None:
-    print("Note: audio that is not stereo is scored without spatial cues.", file=sys.stderr)
+    print_note("audio that is not stereo is scored without spatial cues.")
 
 
 class Reading:
@@ -31,14 +30,18 @@ class Reading:
         self.needs_stereo = needs_stereo
         self.source, self.array_rate, self.front_end = source, array_rate, front_end
         self.name, self.samples = "", 0
+        self.is_silent: list[bool] = []  # of each clip
+        self.notes: list[str] = []
         self.fault: UserError | None = None
 
     def __iter__(self) -> Iterator[np.ndarray]:
         front_end = self.front_end
         try:
-            yield from cut_clips(self._blocks(), front_end.clip_samples, front_end.channels)
+            for clip in cut_clips(self._blocks(), front_end.clip_samples, front_end.channels):
+                self.is_silent.append(is_silent(clip))
+                yield clip
         except UserError as error:
-            self.fault = error
+            self.fault = UserError(str(error))  # without its traceback, which holds the file open
 
     def times(self) -> tuple[np.ndarray, np.ndarray]:
         """Each clip's start and end in seconds, once all have been read."""
@@ -48,9 +51,9 @@ class Reading:
 
     def _blocks(self) -> Iterator[np.ndarray]:
         sound = self._open()
-        self.name = sound.name
-        if self.needs_stereo:
-            require_stereo(sound.channels, sound.name)
+        self.name, self.notes = sound.name, sound.findings.notes
+        if self.needs_stereo and sound.channels != 2:
+            raise UserError(not_stereo(sound.channels, sound.name))
         fits = sound.channels == self.front_end.channels
         if self.front_end.channels == 2 and not fits:
             note_lack_of_stereo()

@@ -12,9 +12,9 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from audiotag.audio.sound import find_audio
-from audiotag.audio.waveforms import cut_clips
-from audiotag.errors import UserError
+from audiotag.audio.finding import NOT_AUDIO, find_audio
+from audiotag.audio.waveforms import SILENT_RANGE, cut_clips
+from audiotag.errors import UserError, some, suggest
 from audiotag.features.front_end import FrontEnd
 from audiotag.inference.batching import map_in_batches
 from audiotag.inference.reading import Reading, Source
@@ -31,11 +31,15 @@ MAX_BATCH_SAMPLES = 1_000_000  # for each 8,000 frames
 class Tagger(nn.Module):
     """A front end and a network, built from the config's `features`, `spatial` and `model`."""
 
+    # (classes,): what a silent clip scores. Models of format 1 leave that to the network.
+    silence: Tensor | None
+
     def __init__(self, task: Task, specs: Mapping[str, Spec], blank: bool = False) -> None:
         super().__init__()
         self.task = task
         self.specs = {key: specs[key] for key in ("features", "spatial", "model") if specs.get(key)}
-        self.thresholds = dict.fromkeys(task.classes, 0.5)
+        self._thresholds = dict.fromkeys(task.classes, 0.5)
+        self.register_buffer("silence", None, persistent=False)
         self.front_end = FrontEnd(specs["features"], specs.get("spatial"), task.clip_seconds, blank)
         self.network: Network = build(
             "model",
@@ -58,6 +62,17 @@ class Tagger(nn.Module):
         return self.task.classes
 
     @property
+    def thresholds(self) -> dict[str, float]:
+        return self._thresholds
+
+    @thresholds.setter
+    def thresholds(self, by_class: Mapping[str, float]) -> None:
+        """Classes that are not named keep theirs."""
+        for name in by_class.keys() - self._thresholds.keys():
+            raise UserError(f"The model has no class {name!r}. {suggest(name, self.classes)}")
+        self._thresholds = self._thresholds | {name: float(v) for name, v in by_class.items()}
+
+    @property
     def sample_rate(self) -> int:
         return self.front_end.sample_rate
 
@@ -72,9 +87,15 @@ class Tagger(nn.Module):
     def forward(self, clips: Tensor, hop: int | None = None) -> Tensor:
         """(batch, channels, clip samples) -> probabilities, (batch, classes), in float32"""
         with torch.autocast(clips.device.type, enabled=False):
-            features = self.front_end(clips)
-            logits = self.network.slide(features, hop or self.network.patching.score_hop)
-            return self.task.pool_patches(logits)
+            scores = self.task.pool_patches(self.logits(clips, hop))
+        if self.silence is None:
+            return scores
+        is_silent = (clips.amax(2) - clips.amin(2)).amax(1, keepdim=True) <= SILENT_RANGE
+        return torch.where(is_silent, self.silence, scores)
+
+    def logits(self, clips: Tensor, hop: int | None = None) -> Tensor:
+        """(batch, channels, clip samples) -> (batch, patches, classes)"""
+        return self.network.slide(self.front_end(clips), hop or self.network.patching.score_hop)
 
     def predict(self, source: Source, sample_rate: int | None = None) -> dict[str, Any]:
         """Each class's score for a file or an array of any length; for a folder, that by file.
@@ -84,12 +105,16 @@ class Tagger(nn.Module):
         """
         if not isinstance(source, str | os.PathLike) or not Path(source).expanduser().is_dir():
             return self.timeline(source, sample_rate).overall
-        scores = {}
-        for result in self.timelines(find_audio(Path(source).expanduser())):
+        contents, scores = find_audio(Path(source).expanduser()), {}
+        for fault in contents.unreachable.values():
+            warnings.warn(fault, stacklevel=2)
+        if others := [str(path) for path, why in contents.other_files.items() if why == NOT_AUDIO]:
+            warnings.warn(f"Left out, as they are not audio: {some(others)}", stacklevel=2)
+        for result in self.timelines(contents.audio):
             if isinstance(result, UserError):
                 warnings.warn(str(result), stacklevel=2)
             else:
-                scores[result.file] = result.overall
+                scores[result.file] = _with_warnings(result).overall
         return scores
 
     def timeline(
@@ -99,7 +124,7 @@ class Tagger(nn.Module):
         (result,) = self.timelines([source], sample_rate, embed)
         if isinstance(result, UserError):
             raise result
-        return result
+        return _with_warnings(result)
 
     def timelines(
         self, sources: Iterable[Source], sample_rate: int | None = None, embed: bool = False
@@ -122,7 +147,26 @@ class Tagger(nn.Module):
             else:
                 (starts, ends), task = reading.times(), self.task
                 scores, rest = np.split(values.numpy().copy(), [len(task.classes)], axis=1)
-                yield Timeline(reading.name, task, self.thresholds, starts, ends, scores, rest)
+                is_silent, notes = (
+                    np.array(reading.is_silent) & ~self._labels_silence,
+                    reading.notes,
+                )
+                yield Timeline(
+                    reading.name,
+                    task,
+                    self.thresholds,
+                    starts,
+                    ends,
+                    scores,
+                    rest,
+                    is_silent,
+                    (*notes,),
+                )
+
+    @property
+    def _labels_silence(self) -> np.bool:
+        """Whether silence was one of the classes that it was trained on."""
+        return np.bool(self.silence is not None and self.silence.max() == 1)
 
     def score(self, recordings: Iterable[np.ndarray], hop: int | None = None) -> Tensor:
         """Waveforms of any length at the model's rate -> (recordings, classes), on the CPU"""
@@ -176,3 +220,9 @@ class Tagger(nn.Module):
                 return apply(torch.from_numpy(np.stack(batch)).to(self.device), hop)
 
         return map_in_batches(apply_to, recordings, max(1, budget // frames))
+
+
+def _with_warnings(timeline: Timeline) -> Timeline:
+    for note in timeline.notes:
+        warnings.warn(f"{timeline.file} {note}.", stacklevel=3)
+    return timeline

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from audiotag.errors import UserError
-from audiotag.files import write_text
 from audiotag.reports import layout
 from audiotag.reports.page import render_page
 from audiotag.reports.report import Report
 from audiotag.reports.statistics import Interval
-from audiotag.results.tables import write_table
+from audiotag.results.tables import table_bytes
 
 CSV_HEADER = ["table", "kind", "system", "baseline", "class", "value", "low", "high", "p", "remark"]
 LATEX_ESCAPES = str.maketrans(
@@ -21,19 +20,19 @@ LATEX_ESCAPES = str.maketrans(
 )
 
 
-def writer_for(path: Path) -> Callable[[Report, Path], None]:
-    writers = {".html": _write_html, ".csv": _write_csv, ".tex": _write_latex}
-    if path.suffix.lower() not in writers:
+def renderer_for(path: Path) -> Callable[[Report], bytes]:
+    renderers = {".html": _html, ".csv": _csv, ".tex": _latex}
+    if path.suffix.lower() not in renderers:
         raise UserError(f"--output {path}: the name must end in .html, .csv or .tex.")
-    return writers[path.suffix.lower()]
+    return renderers[path.suffix.lower()]
 
 
-def _write_html(report: Report, path: Path) -> None:
-    write_text(path, render_page(report))
+def _html(report: Report) -> bytes:
+    return render_page(report).encode(errors="surrogateescape")
 
 
-def _write_csv(report: Report, path: Path) -> None:
-    write_table(path, CSV_HEADER, _csv_rows(report))
+def _csv(report: Report) -> bytes:
+    return table_bytes([CSV_HEADER, *_csv_rows(report)])
 
 
 def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
@@ -54,7 +53,7 @@ def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
     yield from (["", "note", *[""] * 7, line] for line in report.left_out)
 
 
-def _write_latex(report: Report, path: Path) -> None:
+def _latex(report: Report) -> bytes:
     tables = ["% Needs \\usepackage{booktabs,graphicx}\n"]
     for section in report.sections:
         sentences = [f"{layout.caption(section)}.", *section.warnings]
@@ -63,7 +62,7 @@ def _write_latex(report: Report, path: Path) -> None:
         if section.comparisons:
             caption = f"{section.title}. {layout.comparison_caption(section)}."
             tables.append(_latex_table(layout.comparison_grid(section), caption))
-    write_text(path, "\n".join(tables))
+    return "\n".join(tables).encode(errors="surrogateescape")
 
 
 def _latex_table(grid: list[list[layout.Cell]], caption: str) -> str:

@@ -52,7 +52,7 @@ def make_report(
 ) -> Report:
     to_beat = Conditions("--baseline", baseline)
     runs, left_out = load_runs(folders, part, Conditions("--where", where))
-    by_corpus = grouped(runs, lambda r: (r.metrics["corpus"], *r.predictions.classes, _family(r)))
+    by_corpus = grouped(runs, _section_key)
     found = [find_systems(runs) for runs in by_corpus]
     everyone = [system for systems, _ in found for system in systems]
     chosen = to_beat.select([system.facts for system in everyone]) if baseline else []
@@ -62,6 +62,11 @@ def make_report(
         for systems, warnings in found
     ]
     return Report(sections, left_out)
+
+
+def _section_key(run: Run) -> tuple[str, ...]:
+    """The same for runs whose scores mean the same."""
+    return run.metrics["corpus"], run.metrics["metric"], *run.predictions.classes, _family(run)
 
 
 def _expected_folds(run: Run) -> list[str]:
@@ -152,5 +157,5 @@ def _run_notes(runs: list[Run], part: str) -> list[str]:
     every = {run.fold for run in runs}
     notes = [n if of == every else f"Fold {', '.join(sorted(of))}: {n}" for n, of in folds.items()]
     if part == "valid" and any(run.settings.get("recipe.keep") != "last" for run in runs):
-        notes.append("Where these clips picked a run's epoch, its score is a little kind.")
+        notes.append("Where these clips picked a run's epoch, its score is a little optimistic.")
     return notes

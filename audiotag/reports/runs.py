@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 
 from audiotag.errors import UserError, suggest
-from audiotag.results.identity import flatten
-from audiotag.results.predictions import Predictions
+from audiotag.results.identity import digest, flatten
+from audiotag.results.predictions import FILES, Predictions
 from audiotag.results.run_folder import RunFolder, find_runs
 
 
@@ -26,6 +26,7 @@ class Run:
     metrics: dict[str, Any]
     splits: list[dict[str, str]]
     predictions: Predictions
+    recipe: str  # the same for runs that were asked for in the same way
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -103,11 +104,29 @@ def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]])
     if not folder.finished:
         return "not finished (see audiotag status)"
     metrics = folder.read_metrics()
+    folder.require_intact(["config.yaml", "splits.csv", "history.csv", FILES[part]])
     if (metrics if part == "test" else metrics["valid"])["score"] is None:
         return "without test labels (try --split valid)" if part == "test" else "without a score"
     if (data := metrics["data_fingerprint"]) not in splits:
         splits[data] = folder.read_splits()
     settings = dict(flatten(config))
     fold, seed = str(settings.pop("fold")), settings.pop("seed")
-    predictions = Predictions.read(folder, metrics["metric"], part, splits[data])
-    return Run(folder, config["choices"], settings, fold, seed, metrics, splits[data], predictions)
+    # Format 1 kept the fold 01 as the number 1.
+    spelt = (
+        f for f in metrics.get("pooled", {}).get("folds", []) if f.lstrip("0") == fold.lstrip("0")
+    )
+    fold = fold if fold in metrics.get("pooled", {}).get("folds", []) else next(spelt, fold)
+    # What follows the training clips may differ from fold to fold within one system.
+    as_asked = dict(flatten(config | config.get("automatic", {}) | {"fold": None, "seed": None}))
+    predictions = Predictions.read(folder, metrics, part, splits[data])
+    return Run(
+        folder,
+        config["choices"],
+        settings,
+        fold,
+        seed,
+        metrics,
+        splits[data],
+        predictions,
+        digest(as_asked),
+    )

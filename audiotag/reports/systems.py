@@ -45,7 +45,9 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 
 def find_systems(runs: list[Run]) -> tuple[list[System], list[str]]:
     """The systems, and a warning for each way in which runs that look alike are not."""
-    alike = grouped(runs, lambda run: digest(run.settings))
+    # Runs are alike if they were asked for in the same way, or came to the same settings.
+    recipes: dict[str, str] = {}
+    alike = grouped(runs, lambda run: recipes.setdefault(digest(run.settings), run.recipe))
     systems, warnings = [], []
     for same_config, keys in zip(alike, _telling_keys([runs[0] for runs in alike]), strict=True):
         name = System(same_config, keys).name

@@ -8,14 +8,17 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 # Settings that say where or how quickly a run happens, not what it finds.
 INCIDENTAL_KEYS = {
     *("output", "logger", "choices", "loader.workers", "loader.keep_on_gpu"),
-    *("data.root", "data.path", "data.mirror"),
+    *("data.root", "data.path", "data.mirror", "save_as", "typed", "automatic"),
 }
+# Another version of one of these may train or score differently.
+LIBRARIES = ("torch", "pytorch-lightning", "torchaudio", "nnAudio", "numpy", "soxr")
 # The config groups whose options make a system.
 GROUPS = ("data", "features", "spatial", "model", "augment")
 
@@ -47,12 +50,38 @@ def run_name(config: Mapping[str, Any], data_fingerprint: str, code_fingerprint:
 
 def sources(config: Mapping[str, Any], *modules: str) -> dict[str, Path]:
     """The files of `modules`, the config's targets, and our or the user's code that they import."""
-    targets = [value for key, value in flatten(config) if key.endswith("._target_")]
-    return _sources([*modules, *targets])
+    return _sources([*modules, *(name for _, name in targets(config))])
+
+
+def targets(config: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each part's key, and the class or function that it names."""
+    named = ((key, value) for key, value in flatten(config) if key.endswith("._target_"))
+    return [(key.removesuffix("._target_"), value) for key, value in named]
 
 
 def source_digests(files: Mapping[str, Path]) -> dict[str, str]:
     return {name: hashlib.sha256(_source(path)).hexdigest() for name, path in files.items()}
+
+
+def library_versions(*others: str) -> dict[str, str]:
+    """Without the build, such as +cpu: the device is in the config."""
+    return {
+        name: (installed_version(name) or "").partition("+")[0] for name in (*LIBRARIES, *others)
+    }
+
+
+@cache
+def installed_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def embedding_version() -> str:
+    """Of all the code that turns a clip into a pretrained encoder's embedding."""
+    code = source_digests(_sources(["audiotag.features.encoder"]))
+    return digest(code | library_versions("transformers"))[:12]
 
 
 def _sources(names: list[str]) -> dict[str, Path]:
@@ -67,15 +96,17 @@ def _sources(names: list[str]) -> dict[str, Path]:
             # audiotag's own __init__ only serves `audiotag.load`.
             if name == "audiotag" or name in found or path is None:
                 continue
-            if parts[0] in own or not _is_library(parts[0]):
+            if parts[0] in own or not is_library(parts[0]):
                 found[name] = path
                 names += _imports(name, path)
     return found
 
 
 @cache
-def _is_library(package: str) -> bool:
+def is_library(package: str) -> bool:
     """Part of Python, or in a folder that pip installs into."""
+    if package == "__main__":
+        return False
     spec = importlib.util.find_spec(package)
     if package in sys.stdlib_module_names or spec is None:
         return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,10 +29,15 @@ class Predictions:
     groups: list[str]
     truth: np.ndarray  # (clips, classes), boolean
     scores: np.ndarray  # (clips, classes)
+    thresholds: np.ndarray | float = 0.5  # for tags: (classes,), or a row for each clip
 
     @classmethod
     def read(
-        cls, run: RunFolder, metric: str, part: str, splits: Sequence[Mapping[str, str]]
+        cls,
+        run: RunFolder,
+        metrics: Mapping[str, Any],
+        part: str,
+        splits: Sequence[Mapping[str, str]],
     ) -> "Predictions":
         header, *rows = read_table(run.path / FILES[part])
         clips = [row for row in splits if row["part"] == part]
@@ -48,7 +53,10 @@ class Predictions:
                 truth[row, columns[label]] = True
         scores = np.array([row[first:] for row in rows], float)
         files, groups = ([clip[key] for clip in clips] for key in ("clip", "group"))
-        return cls(metric, classes, files, groups, truth, scores)
+        # The first release did not record its thresholds here.
+        chosen = metrics["valid"].get("detection", {}).get("threshold", {})
+        thresholds = np.array([chosen.get(name, 0.5) for name in classes])
+        return cls(metrics["metric"], classes, files, groups, truth, scores, thresholds)
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
@@ -59,6 +67,7 @@ class Predictions:
             [group for part in parts for group in part.groups],
             np.concatenate([part.truth for part in parts]),
             np.concatenate([part.scores for part in parts]),
+            np.concatenate([np.broadcast_to(part.thresholds, part.scores.shape) for part in parts]),
         )
 
     def roc(self, column: int) -> np.ndarray | None:
@@ -79,9 +88,11 @@ class Predictions:
     def worst_mistakes(self, count: int) -> list[Mistake]:
         """The clips with the most confident errors, each once."""
         if self.metric == "eer":
-            errors = np.abs(self.scores - self.truth)
-            columns, badness = errors.argmax(1), errors.max(1)
-            wrong = badness > 0.5
+            is_wrong = (self.scores >= self.thresholds) != self.truth
+            # How far a score lies on the wrong side, as a share of how far it could.
+            room = np.where(self.truth, self.thresholds, 1 - self.thresholds).clip(min=1e-9)
+            errors = np.where(is_wrong, np.abs(self.scores - self.thresholds) / room, -1)
+            columns, badness, wrong = errors.argmax(1), errors.max(1), is_wrong.any(1)
         else:
             columns = self.scores.argmax(1)
             badness = self.scores.max(1) - (self.scores * self.truth).sum(1)

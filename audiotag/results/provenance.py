@@ -9,16 +9,21 @@ from typing import Any
 
 import torch
 
+from audiotag.results.identity import installed_version
+
 SNAPSHOT_COMMIT = ".audiotag-commit"  # beside the copy of the code that a sweep runs
 PACKAGES = (
     *("audiotag", "torch", "pytorch-lightning", "torchmetrics", "torchaudio", "nnAudio"),
-    *("hydra-core", "numpy", "soundfile", "soxr"),
+    *("hydra-core", "numpy", "av", "soundfile", "soxr"),
 )
 
 
 def provenance(device: torch.device) -> dict[str, Any]:
     return {
-        "versions": {"python": platform.python_version(), **{p: _version(p) for p in PACKAGES}},
+        "versions": {
+            "python": platform.python_version(),
+            **{p: installed_version(p) for p in PACKAGES},
+        },
         "hardware": {
             "platform": platform.platform(),
             "cpu": torch.cpu.get_capabilities().get("cpu_name"),
@@ -27,13 +32,6 @@ def provenance(device: torch.device) -> dict[str, Any]:
         },
         "commit": commit(),
     }
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def commit() -> str | None:

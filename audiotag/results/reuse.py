@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from audiotag.errors import some
 from audiotag.files import write_text
 from audiotag.results.identity import flatten
 from audiotag.results.run_folder import RunFolder
@@ -31,13 +32,17 @@ def note_inputs(
     if not reasons:
         return None
     nearest = min(reasons, key=lambda name: len(reasons[name]))
-    return f"Not reusing {nearest}: {_some(reasons[nearest] or ['its folder was renamed'], '; ')}."
+    why = some(reasons[nearest] or ["its folder was renamed"], MAX_REASONS, "; ")
+    return f"Not reusing {nearest}: {why}."
 
 
 def _differences(other: RunFolder, new: dict[str, Any]) -> list[str]:
     if not (other.path / INPUTS).exists():
         return ["an earlier release of audiotag made it"]
-    old = json.loads((other.path / INPUTS).read_bytes())
+    try:
+        old = json.loads((other.path / INPUTS).read_bytes())
+    except ValueError:
+        return ["it is damaged"]
     reasons = [
         f"{key} was {old['config'].get(key, 'unset')} and is {new['config'].get(key, 'unset')}"
         for key in old["config"] | new["config"]
@@ -47,10 +52,5 @@ def _differences(other: RunFolder, new: dict[str, Any]) -> list[str]:
         reasons.append("the audio, labels or split differ")
     edited = [name for name, source in new["code"].items() if old["code"].get(name) != source]
     if edited:
-        reasons.append(f"the code of {_some(sorted(edited), ', ')} differs")
+        reasons.append(f"the code of {some(sorted(edited), MAX_REASONS)} differs")
     return reasons
-
-
-def _some(items: list[str], separator: str) -> str:
-    more = f" and {len(items) - MAX_REASONS} more" if len(items) > MAX_REASONS else ""
-    return separator.join(items[:MAX_REASONS]) + more

@@ -1,24 +1,37 @@
 """The record of one run. `metrics.json` is written last, and marks the run as finished."""
 
+import hashlib
 import json
 import os
+import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from audiotag.data.account import Account
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
-from audiotag.files import write_text
-from audiotag.results.tables import read_table, write_table
+from audiotag.files import file_digest, write_bytes, write_text
+from audiotag.results.tables import read_table, table_bytes, write_table
 
 if TYPE_CHECKING:  # reading runs needs no torch
     from torch import Tensor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+OWN_FILES = re.compile(
+    r"config\.yaml|model\.pt|metrics\.json|error\.txt|stage\d+\.ckpt|(splits|account|history|confusion"
+    r"|skipped|submission|kaggle|(valid_|stage\d+_)?predictions)\.csv"
+)
 METRIC_TITLES = {"eer": "EER", "accuracy": "accuracy"}
+
+
+class Damaged(UserError):
+    """A run's file is not as the run saved it."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,11 @@ class RunFolder:
             row["clip"] = row["file"] + times
         return rows
 
+    def write_account(self, account: Account) -> None:
+        write_table(
+            self.path / "account.csv", ["kind", "name", "outcome", "detail"], account.rows()
+        )
+
     def write_history(self, epochs: Sequence[Mapping[str, Any]]) -> None:
         write_table(self.path / "history.csv", list(epochs[0]), (list(e.values()) for e in epochs))
 
@@ -82,7 +100,7 @@ class RunFolder:
     def write_predictions(
         self, name: str, clips: Sequence[Clip], classes: Sequence[str], scores: "Tensor"
     ) -> None:
-        write_clips(self.path / name, clips, classes, scores.tolist())
+        write_clips(self.path / name, clips, classes, (row.tolist() for row in scores))
 
     def write_confusion(self, classes: Sequence[str], counts: "Tensor") -> None:
         rows = ([name, *row] for name, row in zip(classes, counts.tolist(), strict=True))
@@ -96,36 +114,101 @@ class RunFolder:
         return [list(map(int, row[1:])) for row in read_table(path)[1:]]
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
-        content = {"format_version": FORMAT_VERSION, **metrics}
+        names = sorted(path.name for path in self.path.iterdir() if path.suffix != ".ckpt")
+        files = {name: _digest(self.path / name) for name in filter(OWN_FILES.fullmatch, names)}
+        content = {"format_version": FORMAT_VERSION, **metrics, "files": files}
+        content["digest"] = _digest_of_metrics(content)
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
         write_text(self.path / "metrics.json", text + "\n")
         for checkpoint in self.path.glob("stage*.ckpt"):
             checkpoint.unlink()
 
     def read_metrics(self) -> dict[str, Any]:
-        metrics = json.loads((self.path / "metrics.json").read_bytes())
-        if metrics["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{self.path} was saved by a newer audiotag. Upgrade to open it.")
+        path = self.path / "metrics.json"
+        try:
+            metrics = json.loads(path.read_bytes().decode(errors="surrogateescape"))
+            if metrics["format_version"] > FORMAT_VERSION:
+                raise UserError(f"{self.path} was saved by a newer audiotag. Upgrade to open it.")
+            has_digest = metrics["format_version"] > 1 or "digest" in metrics
+            if has_digest and metrics.pop("digest") != _digest_of_metrics(metrics):
+                raise ValueError
+        except (ValueError, LookupError, TypeError):
+            raise Damaged(f"{path} is damaged or has been edited") from None
         return metrics
+
+    def require_intact(self, names: Iterable[str] | None = None) -> None:
+        """Of a finished run: these files, or all. Format 1 kept no digests."""
+        digests = self.read_metrics().get("files", {})
+        for name in digests if names is None else digests.keys() & names:
+            if not (self.path / name).is_file():
+                raise Damaged(f"{self.path / name} is missing")
+            if _digest(self.path / name) != digests[name]:
+                raise Damaged(f"{self.path / name} is damaged or has been edited")
+
+    def damage(self) -> str | None:
+        """What is wrong with a finished run, if anything."""
+        try:
+            self.require_intact()
+        except Damaged as error:
+            return str(error)
+        return None
+
+    def set_aside(self) -> Path:
+        """Moves the run's files into a hidden folder, so that it can be made anew."""
+        folder = self.path / f".damaged-{time.time_ns()}"
+        folder.mkdir()
+        # metrics.json goes last, so a run that is stopped meanwhile is still seen to be damaged.
+        for path in sorted(self.path.iterdir(), key=lambda path: path.name == "metrics.json"):
+            if OWN_FILES.fullmatch(path.name) or path.name.startswith((".wandb", "wandb")):
+                path.rename(folder / path.name)
+        return folder
+
+
+def _digest(path: Path) -> str:
+    """Text is the same with either line end, as Git may change those."""
+    if path.suffix == ".pt":
+        return file_digest(path)[:32]
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:32]
+
+
+def _digest_of_metrics(metrics: Mapping[str, Any]) -> str:
+    text = json.dumps(metrics, ensure_ascii=False)
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def is_a_runs_file(path: Path) -> bool:
+    is_in_a_run = all((path.parent / name).exists() for name in ("config.yaml", "splits.csv"))
+    return is_in_a_run and bool(OWN_FILES.fullmatch(path.name.lower()))
 
 
 def write_clips(
     path: Path, clips: Sequence[Clip], header: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
-    """A table that starts with each clip's file and, if any has them, its times."""
+    write_bytes(path, clip_table(clips, header, rows))
+
+
+def clip_table(
+    clips: Sequence[Clip], header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> bytes:
+    """A CSV file that starts with each clip's file and, if any has them, its times."""
     first = ["file", "start", "end"] if any(clip.times for clip in clips) else ["file"]
     lines = (
         [*(getattr(c, key) for key in first), *row] for c, row in zip(clips, rows, strict=True)
     )
-    write_table(path, [*first, *header], lines)
+    return table_bytes(chain([[*first, *header]], lines))
 
 
 def find_runs(folder: Path) -> Iterator[RunFolder]:
     """The run folders at or below `folder`, finished or not."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Give the one that holds the run folders.")
+    seen = set()  # links may lead in circles
     for place, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(place)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        if {"config.yaml", "splits.csv"} <= set(files):
+        if len({"config.yaml", "splits.csv", "valid_predictions.csv"} & set(files)) > 1:
             folders.clear()
             yield RunFolder(Path(place))

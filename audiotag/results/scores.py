@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from audiotag.data.clips import Clip
 from audiotag.detection.thresholds import measure_detection
-from audiotag.metrics import all_metrics
+from audiotag.detection.uncertainty import scenes_beat_chance, tags_beat_chance
+from audiotag.metrics import all_metrics, confusion
 from audiotag.task import Task
 
 
@@ -52,5 +54,30 @@ def detection(
     if task.kind == "scenes" or not clips or clips[0].labels is None:
         return {}
     truth = task.targets(clip.labels or () for clip in clips).numpy()
+    thresholds = {name: thresholds[name] for name in task.classes}
     found = measure_detection(thresholds, [s.numpy() for s in clip_scores], truth, seconds)
     return {"detection": {"threshold": thresholds, **found}}
+
+
+def chance_notes(
+    task: Task, measured: dict[str, Any], scores: Tensor, targets: Tensor, part: str
+) -> list[str]:
+    """Says so if the clips give no reason to trust the model. `measured` is from `measure`."""
+    where = f"On the {len(scores)} {part} clips,"
+    if task.kind == "scenes":
+        counts = confusion(scores, targets).numpy()
+        if np.count_nonzero(counts.sum(1)) < 2:
+            return []
+        if np.count_nonzero(counts.sum(0)) == 1:
+            always = task.classes[counts.sum(0).argmax()]
+            return [f"{where} the model always picks {always}, so it is no better than chance."]
+        is_better = scenes_beat_chance(counts)
+    else:
+        judged = {
+            name: auc for name, auc in measured["auc"]["per_class"].items() if auc is not None
+        }
+        positives = np.array([measured["positives"][name] for name in judged])
+        is_better = not judged or tags_beat_chance(
+            np.array([*judged.values()]), positives, len(scores)
+        )
+    return [] if is_better else [f"{where} the model is not clearly better than chance."]

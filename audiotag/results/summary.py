@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from audiotag.console import console, print_whole
+from audiotag.detection.uncertainty import rate_interval
 from audiotag.results.run_folder import METRIC_TITLES, RunFolder
 
 MAX_CONFUSION_CLASSES = 20  # a larger matrix is only saved
@@ -43,22 +44,43 @@ def print_scores(
         print_whole(_confusion_table(list(shown["per_class"]), confusion))
     if "detection" in shown:
         console.print("On these clips, at thresholds that were chosen on validation:")
-        print_whole(_detection_table(shown["detection"]))
+        print_whole(_detection_table(shown))
     if None in shown["per_class"].values():
         notes.append("An undefined class is one these clips cannot judge; the mean leaves it out.")
     for note in notes:
         console.print(f"Note: {note}")
 
 
-def _detection_table(detection: dict[str, dict[str, Any]]) -> Table:
-    table = Table("class", box=box.SIMPLE, padding=(0, 1, 0, 0))
-    for title in ("threshold", "precision", "recall", "false alarms\nan hour", "counted in\nhours"):
+def _detection_table(shown: dict[str, Any]) -> Table:
+    """Each share comes with its count, and the rate of false alarms only as an interval."""
+    detection, table = shown["detection"], Table("class", box=box.SIMPLE, padding=(0, 1, 0, 0))
+    for title in ("threshold", "precision", "recall", "false alarms", "an hour\n(95% interval)"):
         table.add_column(title, justify="right")
-    for name, alarms in detection["false_alarms_per_hour"].items():
-        cells = [_number(detection[key][name]) for key in ("threshold", "precision", "recall")]
-        rate = "undefined" if alarms is None else f"{alarms:.1f}"
-        table.add_row(name, *cells, rate, f"{detection['hours_without'][name]:.2f}")
+    for name, rate in detection["false_alarms_per_hour"].items():
+        # The earliest runs did not record how many recordings were detected.
+        totals = detection.get("detected", {}).get(name), shown["positives"][name]
+        shares = detection["precision"][name], detection["recall"][name]
+        cells = [_number(detection["threshold"][name]), *map(_share_of, shares, totals)]
+        if rate is not None:
+            hours = detection["hours_without"][name]
+            alarms = round(rate * hours)
+            low, high = (
+                f"{end:,.0f}" if end >= 10 else f"{end:.2g}" for end in rate_interval(alarms, hours)
+            )
+            cells += [f"{alarms} in {_duration(hours)}", f"{low} to {high}"]
+        table.add_row(name, *cells)
     return table
+
+
+def _share_of(share: float | None, total: int | None) -> str:
+    count = f" ({round(share * total)} of {total})" if share is not None and total else ""
+    return _number(share) + count
+
+
+def _duration(hours: float) -> str:
+    if hours >= 1:
+        return f"{hours:.1f} h"
+    return f"{60 * hours:.0f} min" if hours >= 0.05 else f"{3600 * hours:.0f} s"
 
 
 def _score_table(metrics: dict[str, Any], stages: list[dict[str, Any]]) -> Table:

@@ -8,16 +8,22 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from audiotag.files import write_text
+from audiotag.files import write_bytes
 
 # Text that a spreadsheet would run as a formula, or that already starts with our guard.
 NEEDS_GUARD = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)[=+\-@\t\r']")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    write_rows(text, chain([header], rows))
-    write_text(path, text.getvalue())
+    write_bytes(path, table_bytes(chain([header], rows)))
+
+
+def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    content = io.BytesIO()
+    text = io.TextIOWrapper(content, "utf-8", "surrogateescape", newline="")
+    write_rows(text, rows)
+    text.flush()
+    return content.getvalue()
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:

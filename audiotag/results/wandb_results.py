@@ -20,7 +20,7 @@ def log_results(experiment: wandb.Run, run: RunFolder) -> None:
     )
     part = "valid" if metrics["score"] is None else "test"
     shown = metrics if part == "test" else metrics["valid"]
-    predictions = Predictions.read(run, metric, part, run.read_splits())
+    predictions = Predictions.read(run, metrics, part, run.read_splits())
     columns = (shown["positives"], *(of["per_class"] for of in (shown, shown["ap"], shown["auc"])))
     per_class = [[name, *(column[name] for column in columns)] for name in predictions.classes]
     mistakes = [list(mistake) for mistake in predictions.worst_mistakes(MISTAKES)]

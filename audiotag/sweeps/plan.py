@@ -8,7 +8,8 @@ from audiotag.console import track
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError, listing
-from audiotag.results.identity import digest, run_name
+from audiotag.results.identity import run_name
+from audiotag.training.idle_keys import refuse_idle_keys
 from audiotag.training.job import Job
 
 
@@ -32,12 +33,17 @@ def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> 
     # Jobs on the same data share the work of reading it.
     corpora: dict[str, Corpus] = {}
     folds: dict[tuple[Any, ...], FoldAudio] = {}
+    idle_keys: list[dict[str, str]] = []
 
     def check(config: dict[str, Any]) -> CheckedJob:
-        job = Job(config, here)
-        corpus = corpora.setdefault(digest(job.config["data"]), job.corpus)
-        wanted = (job.data.fold, job.data.sample_rate, job.data.channels)
-        data = folds.setdefault((id(corpus), *wanted), FoldAudio(corpus, *wanted))
+        job = Job(config, here, corpora)
+        wanted = (job.data.fold, job.data.sample_rate, job.data.channels, job.data.needs_stereo)
+        data = folds.setdefault((id(job.corpus), *wanted), job.data)
+        idle_keys.append(job.idle_keys)
+        if job.settings.save_as and len(configs) > 1:
+            raise UserError(
+                "save_as names one file, but this sweep has several jobs. Leave it out."
+            )
         return CheckedJob(
             job.config, job.output, data, job.sources, job.code_fingerprint, job.tracker
         )
@@ -50,6 +56,9 @@ def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> 
         except UserError as error:
             mistakes.setdefault(str(error), []).append(label)
     if not mistakes:
+        # A key that serves some of the jobs is no mistake.
+        everywhere = set.intersection(*map(set, idle_keys))
+        refuse_idle_keys({key: idle_keys[0][key] for key in sorted(everywhere)})
         return results
     if len(mistakes) == 1 and not results:
         raise UserError(*mistakes)

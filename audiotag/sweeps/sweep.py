@@ -86,7 +86,7 @@ def _swept_values(overrides: list[list[str]]) -> list[dict[str, str]]:
 
 def _sweep_name(overrides: list[list[str]]) -> str:
     """The same whenever the same jobs are asked for."""
-    incidental = ("logger", "output=")
+    incidental = ("logger", "output=", "save_as=")
     jobs = [sorted(o for o in job if not o.startswith(incidental)) for job in overrides]
     return f"sweep-{digest(sorted(jobs))[:6]}"
 

@@ -21,11 +21,13 @@ class State(NamedTuple):
 
 
 def tally(counts: Counter[str]) -> str:
-    """Of states' words."""
+    """Such as `2 finished, 1 running`."""
     return ", ".join(f"{number} {word}" for word, number in sorted(counts.items()))
 
 
 def run_state(run: RunFolder) -> State:
+    if run.finished and not is_locked(run.path) and (damage := run.damage()):
+        return State("failed", f"{damage}.")
     history = run.read_history()
     epoch = f"epoch {history[-1]['epoch']}" if history else ""
     if history and history[-1]["stage"] > 1:

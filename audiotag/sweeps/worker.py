@@ -48,7 +48,7 @@ def work(order: Order) -> None:
     os.environ["AUDIOTAG_CACHE"] = str(order.cache)
     ticket = Ticket(order.ticket)
     try:
-        job = Job(order.config)
+        job = Job(order.config, corpora={})
         ticket.note("run", job.folder.path.name)
         print_summary(job.run(order.sweep, order.swept))
     except Exception as error:

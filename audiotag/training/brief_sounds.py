@@ -21,7 +21,7 @@ CLEAR_LEAD = 2.5  # standard deviations of a sign test
 def require_lasting_scenes(data: FoldAudio) -> None:
     """Stops if a training recording's usual clip says less about its label than its oddest."""
     recordings, rate = data.recordings["train"], data.sample_rate
-    samples = round(data.corpus.task.clip_seconds * rate)
+    samples = round(data.task.clip_seconds * rate)
     rows = [row for row, starts in enumerate(recordings.clip_starts(samples)) if len(starts) > 2]
     if not (rows := rows[:: 1 + len(rows) // MOST_RECORDINGS]):
         return

@@ -104,7 +104,9 @@ class AudioDataModule(StageDataModule):
             list(map(len, starts)),
             self.audio.targets("train"),
             len(patching.starts(front_end.clip_frames, patching.train_hop)),
-            peaks=partial(self._by_clip, lambda clips, _: front_end(clips).amax(1)),
+            peaks=partial(
+                self._by_clip, lambda clips, _: front_end(clips, keep_level=True).amax(1)
+            ),
         )
 
     def _by_clip(self, apply: Callable[[Tensor, int], Tensor], rows: list[int]) -> list[Tensor]:

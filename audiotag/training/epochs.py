@@ -70,6 +70,7 @@ class EpochRecord(Callback):
 
     def on_validation_epoch_start(self, trainer: Trainer, module: Any) -> None:
         """Only now does the module hold the weights that are scored, which may be an average."""
+        peers.share_buffers(module)
         weights = module.state_dict().items()
         self.validated = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
 

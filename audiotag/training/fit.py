@@ -15,8 +15,10 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from audiotag.children import Terminated
+from audiotag.console import console
 from audiotag.errors import UserError
-from audiotag.inference.model_file import save_tensors
+from audiotag.inference.model_file import UNREADABLE, read_tensors, save_tensors
+from audiotag.results.run_folder import RunFolder
 from audiotag.training import peers
 from audiotag.training.averaging import RecentAverage
 from audiotag.training.datamodule import StageDataModule
@@ -43,6 +45,19 @@ class _OwnSigterm(Callback):
     def on_train_start(self, *_: Any, **__: Any) -> None:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self.handler)
+
+
+def discard_damaged_checkpoints(run: RunFolder) -> None:
+    """A later stage rests on the earlier ones, so it goes with them."""
+    checkpoints = sorted(run.path.glob("stage*.ckpt"))
+    for number, path in enumerate(checkpoints):
+        try:
+            read_tensors(path)
+        except UNREADABLE:
+            console.print(f"{path} is damaged, so its stage starts again.")
+            for lost in checkpoints[number:]:
+                lost.unlink()
+            return
 
 
 def fit(

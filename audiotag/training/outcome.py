@@ -13,7 +13,7 @@ from audiotag.inference.tagger import Tagger
 from audiotag.metrics import confusion
 from audiotag.results.provenance import provenance
 from audiotag.results.run_folder import RunFolder, write_clips
-from audiotag.results.scores import detection, measure
+from audiotag.results.scores import chance_notes, detection, measure
 from audiotag.training.settings import Settings
 
 
@@ -48,7 +48,14 @@ def write_outcome(
         found |= detection(task, tagger.thresholds, clips, getattr(last, part), seconds)
     context = _context(data, settings)
     if task.kind == "tags":
-        context["notes"] += threshold_notes(tagger.thresholds, truth)
+        precision = settings.thresholds.precision
+        context["notes"] += threshold_notes(tagger.thresholds, valid.numpy(), truth, precision)
+    if metrics["score"] is None:
+        context["notes"] += chance_notes(
+            task, metrics["valid"], valid, data.targets("valid"), "validation"
+        )
+    else:
+        context["notes"] += chance_notes(task, metrics, test, data.targets("test"), "test")
 
     save_model(tagger, run.model)
     run.write_predictions("valid_predictions.csv", split.valid, task.classes, valid)
@@ -75,19 +82,17 @@ def _context(data: FoldAudio, settings: Settings) -> dict[str, Any]:
     """What a reader needs in order to judge the scores."""
     corpus, choices = data.corpus, settings.choices
     system = " ".join(choices.get(group, "") for group in ("model", "features", "spatial"))
-    notes = corpus.notes(data.fold)
+    notes = data.notes()
     if seen := classes_tested_on_seen_groups(data.split):
         notes.append(
             f"Every test clip of {', '.join(seen)} shares its recording group with training "
             "clips, so this score does not show how it does on new recordings."
         )
     trained = {label for clip in data.split.train for label in clip.labels or ()}
-    if untrained := [name for name in corpus.task.classes if name not in trained]:
+    if untrained := [name for name in data.task.classes if name not in trained]:
         notes.append(f"No training clip has {', '.join(untrained)}, so the model cannot know it.")
     if data.skipped:
         notes.append(f"{len(data.skipped)} unusable clip(s) were skipped; see skipped.csv.")
-    if data.repeats:
-        notes.append(f"{data.repeats} clip(s) were left out: they repeat held-out audio.")
     if "debug" in choices:
         notes.append("This is a debug run; its scores mean nothing.")
     return {

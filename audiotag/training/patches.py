@@ -75,7 +75,7 @@ class PatchTable:
                 waveforms = np.stack([self._read(c, 0, self.clip_samples) for c in clips.tolist()])
                 features = front_end(torch.from_numpy(waveforms).to(device))
                 self.kept[clips[0] : clips[-1] + 1] = features
-        elif self.hop_length and not front_end.loops:
+        elif self.hop_length and not (front_end.loops or front_end.normalises):
             self.margin = self._measure_margin(front_end, device)
         front_end.train(was_training)
 

@@ -44,6 +44,12 @@ def gathered(value: Any) -> list[Any]:
     return values
 
 
+def share_buffers(module: torch.nn.Module) -> None:
+    """Each process has its own batch norm statistics. All must score with the leader's."""
+    for buffer in module.buffers() if count() > 1 else ():
+        distributed.broadcast(buffer.data if buffer.is_contiguous() else buffer.contiguous(), src=0)
+
+
 def shared_out(
     work: Callable[[Iterable[Any]], Iterable[Tensor]], items: Any, description: str | None = None
 ) -> list[Tensor]:

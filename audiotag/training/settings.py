@@ -1,7 +1,7 @@
 """A job's config, checked before any data is fetched."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -102,6 +102,9 @@ class Settings:
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     output: str
     choices: dict[str, str]
+    save_as: str | None = None
+    typed: Sequence[str] = ()  # the keys that the user set on the command line
+    automatic: dict[str, Any] | None = None  # features and spatial, before they followed the data
 
     @property
     def processes(self) -> int:

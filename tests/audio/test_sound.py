@@ -1,13 +1,17 @@
+import itertools
 import struct
 
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from scipy.io import wavfile
 
 from audiotag import UserError
-from audiotag.audio.sound import Sound, find_audio, resampled
-from tests.helpers import noise, read_audio, write_compressed, write_wav
+from audiotag.audio.finding import find_audio
+from audiotag.audio.sound import Sound, resampled
+from tests.helpers import call, noise, read_audio, write_compressed, write_encoded, write_wav
 
 TONE = 0.3 * np.sin(np.arange(132_300) * 0.1 + np.array([[0], [1]])).astype(np.float32)
 
@@ -22,10 +26,9 @@ def test_reads_channels_first_under_any_name(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda data: b"", "cannot be read as audio"),
+        (lambda data: b"", "is empty"),
         (lambda data: b"not audio" * 50, "cannot be read as audio"),
-        (lambda data: data[:44], "cut short"),
-        (lambda data: data[:1000], "cut short, with 956 of its 4000 bytes"),
+        (lambda data: data[:44], "holds no samples"),
     ],
 )
 def test_damaged_files_are_named_with_their_cause(tmp_path, damage, cause):
@@ -33,6 +36,113 @@ def test_damaged_files_are_named_with_their_cause(tmp_path, damage, cause):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(UserError, match=rf"bad\.wav: {cause}"):
         read_audio(path)
+
+
+def read_with_notes(path):
+    sound = Sound.open(path)
+    return np.hstack(list(sound)), sound.findings.notes
+
+
+@given(st.integers(0, 30_000), st.sampled_from(["PCM_16", "PCM_24", "FLOAT"]), st.booleans())
+def test_a_wav_is_read_to_its_true_end_whatever_its_header_says(
+    tmp_path_factory, stated, subtype, riff_too
+):
+    path = write_wav(tmp_path_factory.mktemp("wav") / "a.wav", noise(2, 2000), subtype=subtype)
+    expected, data = read_audio(path), bytearray(path.read_bytes())
+    at = data.index(b"data") + 4
+    (true_size,) = struct.unpack_from("<I", data, at)
+    assume(not true_size - 64 < stated <= true_size)
+    struct.pack_into("<I", data, at, stated)
+    if riff_too:
+        struct.pack_into("<I", data, 4, at - 4 + stated)
+    path.write_bytes(data)
+    found, notes = read_with_notes(path)
+    np.testing.assert_array_equal(found, expected)
+    assert notes
+
+
+@pytest.mark.parametrize(
+    "tail", [b"LIST" + struct.pack("<I", 300) + b"INFO" * 75, b"ID3" + b"x" * 500, bytes(4000)]
+)
+def test_metadata_and_padding_after_the_audio_are_not_audio(tmp_path, tail):
+    path = write_wav(tmp_path / "a.wav", noise(1, 1001), subtype="PCM_24")
+    path.write_bytes(path.read_bytes() + tail)
+    found, notes = read_with_notes(path)
+    assert found.shape == (1, 1001) and not notes
+
+
+FORMATS = {name: name for name in ("WAV", "W64", "RF64", "AIFF", "AU", "NIST", "OGG", "FLAC")}
+FORMATS |= {"mp3": ("mp3", "libmp3lame"), "aac": ("adts", "aac"), "opus": ("ogg", "libopus")}
+FORMATS |= {"mov": ("mov", "aac"), "mkv": ("matroska", "aac"), "avi": ("avi", "pcm_s16le")}
+
+
+def saved(folder, name, seconds=3):
+    """Under an ending that says nothing true."""
+    waveform, path = call(440, seconds, 48_000), folder / f"{name}.m4a"
+    if isinstance(FORMATS[name], tuple):
+        return write_encoded(
+            path, waveform, 48_000, *FORMATS[name], video=name in ("mov", "mkv", "avi")
+        )
+    soundfile.write(path, waveform.T, 48_000, format=name)
+    return path
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_length_is_the_true_one_or_the_user_is_told(tmp_path, name):
+    path = saved(tmp_path, name)
+    whole, (found, notes) = path.read_bytes(), read_with_notes(path)
+    assert found.shape[1] / 48_000 == pytest.approx(3, abs=0.05) and not notes
+    assert np.abs(np.fft.rfft(found[0, :48_000])).argmax() == 440
+
+    middle = len(whole) // 2
+    changes = [(whole + whole, 6), (whole[:middle] + bytes(900) + whole[middle + 900 :], 3)]
+    for content, seconds in changes[1:] if name in ("mov", "avi") else changes:
+        path.write_bytes(content)
+        found, notes = read_with_notes(path)
+        assert notes or found.shape[1] / 48_000 == pytest.approx(seconds, abs=0.15)
+    if name != "mov":  # its index comes last
+        path.write_bytes(whole[: len(whole) * 4 // 5 + 1])
+        found, notes = read_with_notes(path)
+        assert 1 < found.shape[1] / 48_000 < 2.7 and (notes or name in ("mkv", "avi"))
+
+
+def test_joined_files_are_read_whole_even_where_their_form_changes(tmp_path):
+    for suffix in ("ogg", "mp3"):
+        pieces = []
+        for rate, channels in ((16_000, 1), (44_100 if suffix == "ogg" else 16_000, 2)):
+            soundfile.write(
+                tmp_path / f"a.{suffix}", call(440, 2, rate).repeat(channels, 0).T, rate
+            )
+            pieces.append((tmp_path / f"a.{suffix}").read_bytes())
+        (tmp_path / "joined").write_bytes(b"".join(pieces))
+        found = read_audio(tmp_path / "joined")
+        assert found.shape == (1, pytest.approx(64_000, abs=4000))
+        assert np.abs(np.fft.rfft(found[0, 40_000:56_000])).argmax() == 440
+
+
+@pytest.mark.parametrize("stated", [0, 1000, 288_000])
+def test_a_flac_is_read_to_its_true_end_whatever_its_header_says(tmp_path, stated):
+    path = saved(tmp_path, "FLAC")
+    expected, data = soundfile.read(path, dtype="float32")[0], bytearray(path.read_bytes())
+    data[22:26] = stated.to_bytes(4)
+    path.write_bytes(data)
+    np.testing.assert_array_equal(read_audio(path)[0], expected)
+
+
+def test_a_bw64_file_opens(tmp_path):
+    path = saved(tmp_path, "RF64")
+    expected = read_audio(path)
+    path.write_bytes(b"BW64" + path.read_bytes()[4:])
+    np.testing.assert_array_equal(read_audio(path), expected)
+
+
+def test_a_channel_of_opposite_polarity_is_turned_and_true_stereo_is_not(tmp_path):
+    left, hiss = call(440, 1), 0.1 * noise(1, 8000, seed=1)
+    found, notes = read_with_notes(write_wav(tmp_path / "a.wav", np.vstack([left, hiss - left])))
+    np.testing.assert_array_equal(found, np.vstack([left, left - hiss]))
+    assert "opposite polarity" in notes[0]
+    apart = np.vstack([0.2 + noise(1, 8000), noise(1, 8000, seed=1) - 0.2])
+    np.testing.assert_array_equal(read_audio(write_wav(tmp_path / "a.wav", apart)), apart)
 
 
 def test_a_streamed_wav_of_unknown_size_is_read_whole(tmp_path):
@@ -75,8 +185,7 @@ def test_each_format_is_read_whole_or_found_cut_short(tmp_path, suffix):
     assert 0 <= found.shape[1] - waveform.shape[1] < 1024
     assert np.abs(found[:, : waveform.shape[1]] - waveform).mean() < 0.01
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(UserError, match=rf"a\.{suffix}: (cut short|cannot be read)"):
-        read_audio(path)
+    assert read_with_notes(path)[1]
 
 
 def test_a_variable_rate_mp3_without_a_header_is_read_to_its_end(tmp_path):
@@ -100,15 +209,13 @@ def test_a_playlist_under_an_audio_name_opens_nothing_else(tmp_path):
         read_audio(tmp_path / "a.m4a")
 
 
-@pytest.mark.parametrize(
-    ("offset", "value"), [(24, 1), (24, 2_000_000_000), (22, 1000), (40, 3_000_000_000)]
-)
+@pytest.mark.parametrize(("offset", "value"), [(24, 1), (24, 2_000_000_000), (22, 1000)])
 def test_an_absurd_header_is_refused_on_opening(tmp_path, offset, value):
     path = write_wav(tmp_path / "a.wav", noise(1, 4000), subtype="PCM_16")
     data = bytearray(path.read_bytes())
     struct.pack_into("<H" if offset == 22 else "<I", data, offset, value)
     path.write_bytes(data)
-    with pytest.raises(UserError, match=r"a\.wav: (claims|cut short)"):
+    with pytest.raises(UserError, match=r"a\.wav: claims"):
         Sound.open(path)
 
 
@@ -127,14 +234,28 @@ def test_other_projects_odd_files_equal_scipys_reading_or_are_refused(real_data)
                 half = 2.0 ** (8 * samples.itemsize - 1)
                 samples = samples / half - (samples.dtype.kind == "u")
             np.testing.assert_allclose(found, samples, atol=1e-6, err_msg=path.name)
-    words = ("early-eof", "incomplete", "36bit", "45bit", "53bit", "64bit", "pcmwaveformat-24bit")
-    assert len(refused) == 8 and all(any(word in name for word in words) for name in refused)
+    words = ("early-eof", "incomplete", "36bit", "45bit", "53bit", "pcmwaveformat-24bit")
+    assert len(refused) == 6 and all(any(word in name for word in words) for name in refused)
 
 
-def test_audio_is_found_in_any_case_and_strays_are_not(tmp_path):
-    wanted = ["a.wav", "b.WAV", "deep/c.Flac"]
-    for name in [*wanted, "._a.wav", ".DS_Store", "__MACOSX/d.wav", ".trash/e.wav", "notes.txt"]:
+def test_audio_is_found_by_its_content_and_all_else_has_a_reason(tmp_path):
+    audio = [write_wav(tmp_path / "a.wav", noise(1, 99)).rename(tmp_path / "no ending")]
+    audio += [saved(tmp_path, "mkv").rename(tmp_path / "z.xyz")]
+    others = ["._a.wav", ".DS_Store", "__MACOSX/d.wav", ".trash/e.wav", "notes.txt"]
+    for name in ["broken.WAV", *others]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    (tmp_path / "deep/loop").symlink_to(tmp_path)
-    assert find_audio(tmp_path) == [tmp_path / name for name in wanted]
+        (tmp_path / name).write_text("some words\n" * 99)
+    (tmp_path / "gone").symlink_to("unmounted")
+    contents = find_audio(tmp_path)
+    assert contents.audio == [tmp_path / "broken.WAV", *audio]
+    assert set(contents.other_files) == {tmp_path / name for name in others}
+    assert "link to unmounted" in contents.unreachable[tmp_path / "gone"]
+
+
+def test_folders_that_link_to_each_other_are_each_read_once(tmp_path):
+    files = [write_wav(tmp_path / f"{name}/1.wav", noise(1, 99)) for name in "abc"]
+    for one, other in itertools.permutations("abc", 2):
+        (tmp_path / one / other).symlink_to(tmp_path / other)
+    (tmp_path / "a/up").symlink_to(tmp_path.parent)
+    contents = find_audio(tmp_path)
+    assert contents.audio == files and len(contents.other_folders) == 7

@@ -1,3 +1,4 @@
+import io
 import os
 import shutil
 import subprocess
@@ -108,7 +109,7 @@ def test_each_clip_is_encoded_once_and_the_model_needs_nothing_else(
     np.testing.assert_allclose(
         np.array(scores, float), read_scores(run.path / "predictions.csv")[0], atol=1e-5
     )
-    assert export_onnx(audiotag.load(run.path), tmp_path / "model.onnx") < 1e-4
+    assert export_onnx(audiotag.load(run.path), io.BytesIO()) < 1e-4
 
     content = torch.load(run.model, weights_only=True)
     stored = content["parts"]["features"]["arguments"]["stored"]

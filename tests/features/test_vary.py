@@ -40,7 +40,9 @@ def test_cues_move_with_their_band_and_keep_their_values():
 
 
 def test_mixed_tags_have_the_features_of_the_added_waveforms_and_both_labels():
-    front_end = make_tagger("+experiment=recommended", "features.n_mels=16").front_end
+    front_end = make_tagger(
+        "+experiment=recommended", "features.normalise=false", "features.n_mels=16"
+    ).front_end
     on_left = noise(1, 64_000, seed=1) * np.float32([[1], [0.2]])
     on_right = noise(1, 64_000, seed=2) * np.float32([[0.4], [2]])
     waveforms = np.stack([on_left, on_right, on_left + on_right])

@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 
 from audiotag import UserError
 from audiotag.inference.export import export_onnx
+from audiotag.results.output_guard import OutputGuard
 from tests.helpers import TINY_CGRNN, TINY_CNN, make_tagger, noise
 
 
@@ -28,7 +30,10 @@ def test_onnx_scores_equal_pytorch(tmp_path, overrides):
     tagger = make_tagger(*overrides)
     clips = noise(8, tagger.front_end.channels, tagger.front_end.clip_samples)
     clips[1], clips[2, :, 999:] = 0, 0
-    export_onnx(tagger, tmp_path / "model.onnx")
+    clips[3] = clips[3] / 100 + 0.05
+    tagger.silence = torch.zeros(len(tagger.classes))
+    with (tmp_path / "model.onnx").open("wb") as file:
+        export_onnx(tagger, file)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for batch in (1, 3, 8):
         (scores,) = session.run(None, {"clips": clips[:batch]})
@@ -45,6 +50,9 @@ def test_a_file_that_disagrees_with_pytorch_is_not_written(tmp_path, monkeypatch
     tagger = make_tagger(*TINY_CNN)
     honest = tagger.score
     monkeypatch.setattr(tagger, "score", lambda clips: honest(clips) + 1e-3)
-    with pytest.raises(UserError, match="differs from PyTorch"):
-        export_onnx(tagger, tmp_path / "model.onnx")
+    with (
+        pytest.raises(UserError, match="differs from PyTorch"),
+        OutputGuard("export", False).open(tmp_path / "model.onnx") as file,
+    ):
+        export_onnx(tagger, file)
     assert not list(tmp_path.iterdir())

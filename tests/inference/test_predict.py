@@ -132,4 +132,4 @@ def test_evaluate_ignores_order_and_names_a_label_that_the_model_lacks(trained, 
     (tmp_path / "t.csv").write_text(table.replace(f"{LOW},file", "owl,file"))
     assert "'owl', which the model does not know" in audiotag_command(*command, cwd=tmp_path).stderr
     seen = audiotag_command("evaluate", run.path, root, cwd=tmp_path).stdout
-    assert "trained or validated on the audio of 48 of these 60" in seen
+    assert f"trained or validated on the audio of {60 - len(clips)} of these 60" in seen

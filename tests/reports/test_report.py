@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from audiotag import UserError
-from audiotag.reports.files import writer_for
+from audiotag.reports.files import renderer_for
 from audiotag.reports.report import make_report
 from audiotag.reports.terminal import print_report
+from audiotag.results.predictions import Predictions
 from audiotag.task import Task
 from experiments.simulated_runs import SimulatedCorpus
 from tests.helpers import read_rows
@@ -116,6 +117,9 @@ def test_a_group_of_the_users_own_names_the_systems_and_many_meet_only_the_best(
         )
         config = run.read_config()
         run.write_config(config | {"choices": config["choices"] | {"ablation": f"v{number}"}})
+        metrics = run.read_metrics()
+        (run.path / "metrics.json").unlink()
+        run.finish(metrics)
     section = only_section(tmp_path)
     assert names(section) == [f"ablation=v{number}" for number in range(7)]
     assert [c.system for c in section.comparisons] == ["ablation=v3"] * 6
@@ -145,7 +149,7 @@ def test_published_rows_need_every_fold_and_the_test_clips(tmp_path):
 def test_every_output_has_the_same_figures(sweep, tmp_path, capsys):
     report = make_report([sweep])
     for name in ("r.csv", "r.tex", "r.html"):
-        writer_for(Path(name))(report, tmp_path / name)
+        (tmp_path / name).write_bytes(renderer_for(Path(name))(report))
     print_report(report)
     texts = [capsys.readouterr().out, *((tmp_path / n).read_text() for n in ("r.tex", "r.html"))]
     rows = [row for row in read_rows(tmp_path / "r.csv") if row["value"]]
@@ -154,4 +158,40 @@ def test_every_output_has_the_same_figures(sweep, tmp_path, capsys):
         assert float(row["low"]) < float(row["value"]) < float(row["high"])
         assert all(f"{float(row['value']):.3f}" in text for text in texts)
     with pytest.raises(UserError, match=r"\.html, \.csv or \.tex"):
-        writer_for(Path("r.pdf"))
+        renderer_for(Path("r.pdf"))
+
+
+def test_tags_and_scenes_on_one_corpus_are_never_compared(tmp_path):
+    scenes = SimulatedCorpus.draw(Task(("a", "b"), "scenes", 1))
+    scenes.write_run(tmp_path)
+    replace(scenes, task=CORPUS.task).write_run(tmp_path, ["recipe.batch_size=8"])
+    sections = make_report([tmp_path]).sections
+    assert sorted(section.metric for section in sections) == ["accuracy", "eer"]
+    assert not any(section.comparisons for section in sections)
+
+
+def test_a_fold_with_a_leading_zero_that_was_kept_as_a_number_is_not_missing(tmp_path):
+    for fold in (1, 2):
+        CORPUS.write_run(tmp_path, fold=fold, pooled={"folds": ["01", "02"], "published": {}})
+    assert not only_section(tmp_path).warnings
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "metrics.json", "splits.csv", "config.yaml"])
+def test_a_run_with_one_changed_digit_is_left_out_and_named(tmp_path, name):
+    CORPUS.write_run(tmp_path)
+    path = CORPUS.write_run(tmp_path, fold=1).path / name
+    path.write_bytes(b"2".join(path.read_bytes().rsplit(b"1", 1)))
+    report = make_report([tmp_path])
+    assert [row.extent for row in report.sections[0].rows] == ["1 x 1"]
+    assert f"{name} is damaged or has been edited" in report.left_out[0]
+
+
+def test_the_worst_mistakes_are_those_at_each_tags_own_threshold():
+    scores, truth = np.array([[0.3], [0.4], [0.1], [0.05]]), np.array([[1], [0], [1], [0]], bool)
+    files = ["found", "false alarm", "missed", "quiet"]
+    predictions = Predictions("eer", ["owl"], files, files, truth, scores, np.array([0.2]))
+    found = Predictions.joined([predictions]).worst_mistakes(9)
+    assert [(m.file, m.verdict) for m in found] == [
+        ("missed", "missed owl"),
+        ("false alarm", "heard owl"),
+    ]

@@ -35,7 +35,7 @@ def job_on(root, *overrides):
 def test_the_run_folder_is_a_consistent_record(finished):
     job, run = finished
     assert {path.name for path in run.path.glob("[!.]*")} == {
-        *("config.yaml", "splits.csv", "history.csv", "model.pt", "metrics.json"),
+        *("config.yaml", "splits.csv", "account.csv", "history.csv", "model.pt", "metrics.json"),
         *("predictions.csv", "valid_predictions.csv", "submission.csv"),
     }
     assert yaml.safe_load((run.path / "config.yaml").read_text()) == job.config
@@ -168,6 +168,7 @@ def test_a_loss_that_is_not_finite_leaves_no_result(tmp_path):
     assert {path.name for path in tmp_path.glob("*/[!.]*")} == {
         "config.yaml",
         "splits.csv",
+        "account.csv",
         "error.txt",
     }
 
@@ -194,8 +195,8 @@ def test_audio_under_two_names_never_lies_in_two_parts(tmp_path):
     run = job.run()
     splits = read_rows(run.path / "splits.csv")
     assert len({(row["file"].split("_")[0], row["part"]) for row in splits}) == 45
-    assert job.data.split.test == job.corpus.split("0").test
-    assert f"{60 - len(splits)} clip(s) were left out" in run.read_metrics()["notes"][0]
+    assert len(splits) == 60
+    assert "30 files share audio" in run.read_metrics()["notes"][0]
 
 
 def test_fold_all_has_no_test_score(tmp_path, capsys):

@@ -6,9 +6,18 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import audiotag
 from audiotag.training.batches import Epoch
 from audiotag.training.settings import Recipe
-from tests.helpers import read_rows, read_scores, tiny_job, two_stage_job, weights_of
+from tests.helpers import (
+    folder_job,
+    read_rows,
+    read_scores,
+    tiny_job,
+    two_stage_job,
+    weights_of,
+    write_classes,
+)
 
 
 def test_two_processes_train_and_score_as_one_does(tmp_path):
@@ -62,3 +71,11 @@ def test_processes_take_equal_steps_and_each_example_once(count, pieces, process
     for first in range(0, len(shares[0]), pieces):
         step = [weight for share in shares for _, weight in share[first : first + pieces]]
         assert sum(step) == pytest.approx(pieces * processes)
+
+
+def test_with_batch_norm_the_predictions_are_still_the_saved_models(tmp_path):
+    write_classes(tmp_path / "in", lambda name, n: f"{name}/{n}.wav")
+    job = folder_job(tmp_path / "in", "trainer.devices=2", "recipe.min_steps=8")
+    run = job.run()
+    alone = audiotag.load(run.path).score(job.data.recordings["test"])
+    np.testing.assert_allclose(read_scores(run.path / "predictions.csv"), alone, atol=1e-5)

@@ -46,10 +46,10 @@ def test_cues_are_used_only_if_every_file_is_stereo(tmp_path):
     assert job_on(tmp_path / "a", lambda mono, _: mono).config["spatial"] == {}
     assert job_on(tmp_path / "b", lambda mono, _: mono.repeat(2, 0)).config["spatial"] == {}
     write_wav(tmp_path / "c/in/right/mono.wav", noise(1, 8000), 8000)
-    assert job_on(tmp_path / "c", np.multiply).config["spatial"] == {}
+    assert job_on(tmp_path / "c", np.multiply, "fold=all").config["spatial"] == {}
     (tmp_path / "d/in/left").mkdir(parents=True)
     (tmp_path / "d/in/left/!damaged.wav").touch()
-    assert job_on(tmp_path / "d", np.multiply).tagger.front_end.channels == 2
+    assert job_on(tmp_path / "d", np.multiply, "data.skip_bad=true").tagger.front_end.channels == 2
 
 
 def test_band_cues_of_known_sources():
@@ -91,12 +91,13 @@ def test_the_length_of_an_epoch_grows_with_the_root_of_the_data():
 def test_a_rare_scene_gets_an_even_chance_where_the_sound_cannot_decide(
     tmp_path, balance, expected
 ):
-    # One second of noise, rolled: no clip is a duplicate, yet none can be told from the others.
+    # One second of noise, rolled: no clip can be told from the others.
     sound = noise(1, 8000)
     for number in range(100):
         name = "common" if number % 10 else "rare"
         write_wav(tmp_path / f"in/{name}/{number}.wav", np.roll(sound, 80 * number), 8000)
     data = ["data=folder", f"data.root={tmp_path}/in", f"output={tmp_path}/runs", "fold=all"]
+    data += ["data.relatives=false", "augment.noise_share=0"]
     longer = ["trainer.max_epochs=4", "recipe.optimizer.lr=0.01", f"recipe.balance={balance}"]
     tagger = audiotag.load(Job(compose([*TINY_CNN, *data, *longer])).run().path)
     scores = [tagger.predict(np.roll(sound, 7 + 333 * n))["rare"] for n in range(24)]

@@ -2,58 +2,81 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from rich import box
 from rich.table import Table
 
-from audiotag.audio.inspection import FileFacts, inspect_file
-from audiotag.console import console, map_in_threads, print_whole
+from audiotag.console import console, print_whole
 from audiotag.corpora.user.corpus import UserCorpus
 from audiotag.corpora.user.options import as_options
 from audiotag.data.clips import Clip
-from audiotag.data.recordings import MAX_LISTED, require_within
-from audiotag.errors import UserError, listing
+from audiotag.data.recordings import MAX_LISTED
+from audiotag.data.splits import Split
+from audiotag.errors import UserError, listing, some
 
 FEW_GROUPS = 5
 
 
 class Check:
-    def __init__(self, corpus: UserCorpus) -> None:
-        self.corpus = corpus
-        paths = list(dict.fromkeys(clip.path for clip in corpus.grouped))
-        found = map_in_threads(inspect_file, paths, "Reading")
-        self.facts: dict[Path, FileFacts] = {}
+    """Goes as far as training would before its first step, for the default fold."""
+
+    def __init__(self, corpus: UserCorpus, rate: int | None) -> None:
+        self.corpus, self.facts = corpus, corpus.decoded.facts
+        self.problems = list(corpus.listing.account.questions)
         self.clips: list[Clip] = []  # the usable ones
-        self.faults = [str(result) for result in found.values() if isinstance(result, UserError)]
-        for clip in corpus.grouped:
-            if isinstance(facts := found[clip.path], FileFacts):
-                try:
-                    require_within(clip, facts.seconds)
-                except UserError as error:
-                    self.faults.append(str(error))
-                else:
-                    self.facts[clip.path] = facts
-                    self.clips.append(clip)
+        self.split: Split | None = None
+        self.notes: list[str] = []
+        try:
+            self.clips = corpus.grouping.clips
+            if not self.problems:
+                self._try_the_default_fold(rate)
+        except UserError as error:
+            self.problems.append(str(error))
 
-    def seconds(self, clip: Clip) -> float:
-        return (clip.end or self.facts[clip.path].seconds) - (clip.start or 0)
+    def _try_the_default_fold(self, chosen_rate: int | None) -> None:
+        corpus = self.corpus
+        corpus.skip_bad = True  # bad files are listed by themselves
+        fold = corpus.fold_named(None)
+        split = self.split = corpus.split(fold)
+        rate = chosen_rate or corpus.rate_for(fold)
+        if not chosen_rate:
+            self.problems += corpus.rate_questions(fold, rate)
+        self.notes = [
+            *corpus.notes(fold),
+            *corpus.rate_notes(fold, rate),
+            *split.notes(),
+            f"Fold {fold} has {len(split.train)} training, {len(split.valid)} validation and "
+            f"{len(split.test)} test clips.",
+            f"Training cuts clips of {corpus.clip_seconds_for(fold):g} s at {rate} Hz.",
+        ]
 
-    def print_contents(self) -> None:
-        corpus, lengths = self.corpus, [self.seconds(clip) for clip in self.clips]
+    def print(self) -> None:
+        self._print_contents()
+        console.print("\n" + "\n".join(map(as_options, self.corpus.account(self.split).lines())))
+        self._print_findings()
+        if self.notes:
+            console.print("\n" + "\n".join(map(as_options, self.notes)))
+        for problem in self.problems:
+            console.print(f"\nProblem: {as_options(problem)}", style="red")
+
+    def _print_contents(self) -> None:
+        corpus, seconds = self.corpus, self.corpus.decoded.seconds
+        if not self.clips:
+            console.print(f"{corpus.title}: no usable clips yet.")
+            return
+        lengths = list(map(seconds, self.clips))
         console.print(
             f"{corpus.title}: {len(self.clips)} usable clips in "
             f"{len({clip.group for clip in self.clips})} groups, {sum(lengths) / 3600:.2f} hours. "
             f"The labels are {corpus.kind}."
         )
-        if not self.clips:
-            return
         table = Table("class", box=box.SIMPLE)
         for title in ("clips", "groups", "hours"):
             table.add_column(title, justify="right")
         for name, clips in self._by_class().items():
-            groups, hours = {clip.group for clip in clips}, sum(map(self.seconds, clips)) / 3600
+            groups, hours = {clip.group for clip in clips}, sum(map(seconds, clips)) / 3600
             table.add_row(name, str(len(clips)), str(len(groups)), f"{hours:.3f}")
         print_whole(table)
         files = self.facts.values()
@@ -66,19 +89,24 @@ class Check:
         if self.clips[0].fold is not None:
             console.print(f"Folds:     {_tally(clip.fold for clip in self.clips)}")
 
-    def print_findings(self) -> None:
-        files = {clip.path: clip for clip in self.clips}
-        copies = _several(files.values(), lambda c: self.facts[c.path].digest, lambda c: c.file)
-        crossing = _several(self.clips, lambda clip: clip.group, lambda clip: clip.fold)
+    def _print_findings(self) -> None:
+        faults = self.corpus.faults
+        files = {clip.file: self.facts[clip.path] for clip in self.clips}
+        folds = defaultdict(set)
+        for clip in self.clips:
+            folds[clip.group].add(str(clip.fold))
         findings = {
-            "file(s) cannot be used": self.faults,
-            "file(s) are silent": [c.file for p, c in files.items() if self.facts[p].is_silent],
-            "file(s) are clipped": [c.file for p, c in files.items() if self.facts[p].is_clipped],
-            "set(s) of duplicates; training keeps each on one side of a split": [
-                " = ".join(names) for names in copies.values()
-            ],
+            "file(s) cannot be used": faults,
+            "file(s) are unusual": [f"{name} {f.note}" for name, f in files.items() if f.note],
+            "file(s) are silent": [name for name, facts in files.items() if facts.is_silent],
+            "file(s) are clipped": [name for name, facts in files.items() if facts.is_clipped],
+            "set(s) of duplicates or overlapping files; a split keeps each on one side": (
+                self._relatives()
+            ),
             "group(s) cross folds; training leaves out their clips beyond the tested fold": [
-                f"{group}: folds {', '.join(folds)}" for group, folds in crossing.items()
+                f"{group}: folds {', '.join(sorted(of))}"
+                for group, of in folds.items()
+                if len(of) > 1
             ],
             f"class(es) lie in under {FEW_GROUPS} groups, too few to learn and test well": [
                 name
@@ -88,25 +116,24 @@ class Check:
         }
         for title, lines in findings.items():
             if lines:
-                most = MAX_LISTED if lines is self.faults else 20
+                most = MAX_LISTED if lines is faults else 20
                 console.print(f"\n{len(lines)} {title}:{listing(lines, most)}")
-        if not any(findings.values()):
+        if self.clips and not any(findings.values()):
             console.print("\nNo file is unreadable, silent, clipped or a duplicate.")
 
-    def print_obstacles(self) -> bool:
-        """What would stop training, if anything."""
-        corpus = self.corpus
-        problems = corpus.questions()
-        try:
-            if not problems:
-                task, fold = corpus.task, corpus.fold_named(None)
-                notes = [*corpus.notes(fold), f"Training cuts clips of {task.clip_seconds:g} s."]
-                console.print("\n" + "\n".join(notes))
-        except UserError as error:
-            problems = [str(error)]
-        for problem in problems:
-            console.print(f"\nProblem: {as_options(problem)}", style="red")
-        return bool(problems)
+    def _relatives(self) -> list[str]:
+        if not self.clips:
+            return []
+        sources = self.corpus.grouping.sources
+        sets: dict[int, dict[str, str]] = defaultdict(dict)  # each file's digest
+        related = {path for pair in sources.relatives for path in pair}
+        for clip in self.clips:
+            if clip.path in related:
+                sets[sources.source(clip)][clip.file] = self.facts[clip.path].digest
+        return [
+            some(sorted(digests), separator=" = " if len(set(digests.values())) == 1 else ", ")
+            for digests in sets.values()
+        ]
 
     def clip_named(self, name: str | None) -> Clip:
         """By default the first with something to show: stereo if there is one, and not silent."""
@@ -133,13 +160,3 @@ class Check:
 
 def _tally(values: Iterable[object]) -> str:
     return ", ".join(f"{value} ({count})" for value, count in Counter(values).most_common())
-
-
-def _several(
-    clips: Iterable[Clip], key: Callable[[Clip], Hashable], value: Callable[[Clip], object]
-) -> dict[Hashable, list[str]]:
-    """The keys whose clips have more than one value."""
-    values = defaultdict(set)
-    for clip in clips:
-        values[key(clip)].add(str(value(clip)))
-    return {name: sorted(found) for name, found in values.items() if len(found) > 1}

@@ -1,30 +1,66 @@
 """What a user's folder and a user's table have in common: task, background, groups and folds."""
 
 import posixpath
-import re
 import statistics
 from abc import abstractmethod
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import PositiveFloat
 
-from audiotag.audio.sound import Sound
-from audiotag.corpora.corpus import Corpus, is_final
-from audiotag.corpora.user.labels import rival_spellings, spelling
+from audiotag.audio.inspection import FileFacts
+from audiotag.corpora.corpus import Corpus
+from audiotag.corpora.user.bandwidth import Mismatch, find_mismatch, rate_questions
+from audiotag.corpora.user.grouping import Grouping
+from audiotag.corpora.user.labels import rival_spellings
+from audiotag.corpora.user.names import spelling, words
+from audiotag.corpora.user.parts import PartKeys, Parts, Role, role_of, settle_parts
+from audiotag.data.account import Account, Kind
 from audiotag.data.clips import Clip
-from audiotag.data.splits import Split, draw_folds, hold_out_validation, joined_groups
-from audiotag.errors import UserError, listing
-from audiotag.task import Task
+from audiotag.data.drawing import draw_folds, draw_validation
+from audiotag.data.recordings import Decoded, as_reason, describe_faults
+from audiotag.data.splits import Split
+from audiotag.errors import UserError
 
-PART_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-PART_NAMES |= dict.fromkeys(["val", "valid", "validation", "dev"], "valid")
-PIECE_OF_RECORDING = re.compile(r"[ ._-](part|chunk|seg|segment|slice)[ _-]?\d+\.\w+$", re.I)
+if TYPE_CHECKING:  # reading a corpus needs no torch
+    from audiotag.task import Task
+
 # In seconds. Recordings beyond LONG are cut finely enough to say when a sound occurs.
 SHORTEST_CLIP, LONGEST_CLIP, LONG, CLIP_OF_LONG = 1.0, 10.0, 15.0, 4.0
-MEASURED_FILES = 200
+
+
+@dataclass
+class Listing:
+    """The clips as the user gave them: a group may be empty, and a fold None."""
+
+    clips: list[Clip]
+    account: Account
+    unit: Kind  # what a clip's origin is
+    tables: list[Path]  # that were read
+    audio: list[Path]  # also that which is left out
+    notes: list[str] = field(default_factory=list)
+    parts: Parts = field(default_factory=Parts)
+    unreachable: list[str] = field(default_factory=list)  # faults of what may hold more audio
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [*self.tables, *self.audio]
+
+    def with_parts(self, parts: Parts, names: Sequence[str] | None) -> "Listing":
+        """`names` has each clip's part as the user wrote it."""
+        if names is None or not parts.fold_of or not self.clips:
+            return self
+        clips = []
+        for clip, name in zip(self.clips, names, strict=True):
+            if name in parts.fold_of:
+                clips.append(replace(clip, fold=parts.fold_of[name] if parts.folds else None))
+            else:
+                self.account.leave_out(self.unit, [clip.origin], f"in the part {name}")
+        return replace(self, clips=clips, parts=parts)
 
 
 @dataclass(kw_only=True)
@@ -32,28 +68,45 @@ class UserCorpus(Corpus):
     task_: Literal["tags", "scenes"] | None = None
     background: str = "background"
     group: str | None = None
+    fold: str | None = None
+    train: str | None = None
+    valid: str | None = None
+    test: str | None = None
+    ignore: str | None = None
+    relatives: bool = True
     clip_seconds: PositiveFloat | None = None
     skip_bad: bool = False
 
-    remedy_for_bad_files = "Mend them, or go on without them with data.skip_bad=true."
+    keeps_relatives_apart = True
+    remedy_for_bad_files = "Fix them, or go on without them with data.skip_bad=true."
 
     @abstractmethod
-    def list_clips(self) -> list[Clip]:
-        """As the user gave them: a group may be empty, and folds None."""
+    def list_clips(self) -> Listing: ...
 
     @cached_property
-    def listed(self) -> list[Clip]:
-        return self.list_clips()
+    def listing(self) -> Listing:
+        listing = self.list_clips()
+        labels = {name for clip in listing.clips for name in clip.labels or ()}
+        for pair in rival_spellings(name for name in labels if not self.is_background(name)):
+            listing.account.ask(f"{self.title} has the labels {pair}. Use one spelling.")
+        is_usual = spelling(self.background) in ("background", "none")
+        if labels and not is_usual and not any(map(self.is_background, labels)):
+            cause = "data.task=scenes" if self.task_ == "scenes" else "no clip has that label"
+            listing.account.ask(f"data.background={self.background} would do nothing, as {cause}.")
+        return listing
 
-    @cached_property
-    def classes(self) -> set[str]:
-        names = {name for clip in self.listed for name in clip.labels or ()}
-        return {name for name in names if not self.is_background(name)}
-
-    def questions(self) -> list[str]:
-        """What the user must settle before training."""
-        rivals = rival_spellings(self.classes)
-        return [f"{self.title} has the labels {pair}. Use one spelling." for pair in rivals]
+    def settle(self, names: Sequence[str] | None, where: str, are_folds: bool) -> Parts:
+        """What each of the user's parts is for, given each clip's."""
+        keys = PartKeys(self.train, self.valid, self.test)
+        if names is not None:
+            return settle_parts(Counter(names), keys, where, are_folds)
+        for key, value in keys._asdict().items():
+            if value:
+                raise UserError(
+                    f"data.{key}={value} would do nothing, as no split was found. Say where it is "
+                    "with data.fold=COLUMN for a table, or data.layout=split/class for a folder."
+                )
+        return Parts()
 
     def is_background(self, label: str) -> bool:
         name = spelling(self.background)
@@ -62,38 +115,24 @@ class UserCorpus(Corpus):
         )
 
     @cached_property
-    def grouped(self) -> list[Clip]:
-        """The listed clips, less their background labels, and each in a group."""
-        kept, links = self.classes, []
-        for clip in self.listed:
-            file = posixpath.normpath(clip.file)
-            recording = file if self.group == "none" else PIECE_OF_RECORDING.sub("", file)
-            links.append((clip.group or recording, file))
-        return [
-            replace(clip, labels=tuple(filter(kept.__contains__, clip.labels or ())), group=group)
-            for clip, group in zip(self.listed, joined_groups(links), strict=True)
-        ]
+    def classes(self) -> set[str]:
+        names = {name for clip in self.listing.clips for name in clip.labels or ()}
+        return {name for name in names if not self.is_background(name)}
 
-    def read(self) -> list[Clip]:
-        if questions := self.questions():
-            raise UserError(
-                questions[0] if len(questions) == 1 else f"Mend these:{listing(questions)}"
-            )
-        clips = self.grouped
-        if clips[0].fold is not None:
+    @cached_property
+    def labelled(self) -> list[Clip]:
+        """The listed clips, less their background labels."""
+        clips = self.listing.clips
+        if all(self.classes.issuperset(labels or ()) for labels in {c.labels for c in clips}):
             return clips
-        labels, groups = [clip.labels or ("",) for clip in clips], [clip.group for clip in clips]
-        if len(set(groups)) < 3:
-            raise UserError(
-                f"{self.title} holds {len(set(groups))} recording(s) or group(s). Training, "
-                "validation and test each need their own, so add more."
-            )
-        folds = draw_folds(labels, groups, self.split_seed)
-        return [replace(clip, fold=fold) for clip, fold in zip(clips, folds, strict=True)]
+        return [
+            replace(clip, labels=tuple(name for name in clip.labels or () if name in self.classes))
+            for clip in clips
+        ]
 
     @cached_property
     def kind(self) -> Literal["tags", "scenes"]:
-        odd = next((clip for clip in self.grouped if len(clip.labels or ()) != 1), None)
+        odd = next((clip for clip in self.labelled if len(clip.labels or ()) != 1), None)
         if odd and self.task_ == "scenes":
             raise UserError(
                 f"data.task=scenes needs one label a clip, but {odd.file} has "
@@ -106,77 +145,194 @@ class UserCorpus(Corpus):
         return self.task_ is None and self.kind == "scenes"
 
     @cached_property
-    def task(self) -> Task:
-        classes = tuple(sorted(self.classes))
-        if len({clip.labels for clip in self.clips}) < 2:
+    def decoded(self) -> Decoded:
+        return self.first_read(self.labelled)
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        """Of the clips that can be used."""
+        facts, faults = self.decoded
+        clips = [clip for clip in self.labelled if clip not in faults] if faults else self.labelled
+        store = self.store if self.relatives else None
+        return Grouping(clips, facts, store, self.group != "none", self.kind == "scenes")
+
+    def require_usable(self) -> None:
+        """Raises whatever must be settled before the clips can be split."""
+        self.listing.account.require_answers()
+        if len({clip.labels for clip in self.labelled}) < 2:
             raise UserError(
-                f"{self.title} has only the label {', '.join(classes) or self.background}. "
+                f"{self.title} has only the label {', '.join(self.classes) or self.background}. "
                 f"A model needs two or more, of which one may be {self.background}."
             )
-        seconds = self.typical[0]
-        fitting = min(max(round(seconds, 1), SHORTEST_CLIP), LONGEST_CLIP)
-        return Task(
-            classes, self.kind, self.clip_seconds or (CLIP_OF_LONG if seconds > LONG else fitting)
-        )
-
-    @cached_property
-    def typical(self) -> tuple[float, int]:
-        """The median length and sample rate of a sample of the clips."""
-        clips, lengths, rates = sorted(self.listed, key=lambda clip: clip.path), [], []
-        for clip in clips[:: 1 + len(clips) // MEASURED_FILES]:
-            with suppress(UserError):  # decoding lists all bad files at once
-                sound = Sound.open(clip.path)
-                end = sound.stated_samples / sound.rate if clip.end is None else clip.end
-                lengths.append(end - (clip.start or 0))
-                rates.append(sound.rate)
-        if not lengths:
+        if not self.decoded.facts:
             raise UserError(
-                f"The files of {self.title} cannot be opened, for example {clips[0].path}. "
+                f"No file of {self.title} can be read, for example "
+                f"{next(iter(self.decoded.faults.values()))}. "
                 "If their paths start from another folder, name it with data.root=DIR."
             )
-        return statistics.median(lengths), statistics.median_low(rates)
+        if (faults := self.faults) and not self.skip_bad:
+            remedy = self.remedy_for_bad_files
+            if any(clip.path in self.decoded.facts for clip in self.decoded.faults):
+                remedy += " If the files are cut already, add data.start=none instead."
+            raise UserError(f"{describe_faults(faults)}\n{remedy}")
+
+    @property
+    def faults(self) -> list[str]:
+        return list(dict.fromkeys([*self.listing.unreachable, *self.decoded.faults.values()]))
+
+    def read(self) -> list[Clip]:
+        self.require_usable()
+        clips = self.grouping.clips
+        if self.listing.parts.folds:
+            return clips
+        if len({clip.group for clip in clips}) < 2:
+            raise UserError(
+                f"All of {self.title} is one recording or one group, so nothing can be held out "
+                "for a test. Add more. If its clips are independent, add data.group=none, or "
+                "data.relatives=false if they only share a background."
+            )
+        folds = draw_folds(clips, self.grouping.keys, self.split_seed)
+        return [replace(clip, fold=folds[clip.group]) for clip in clips]
 
     @cached_property
-    def sample_rate(self) -> int:
-        return self.typical[1]
+    def parts(self) -> Parts:
+        if self.listing.parts.folds:
+            self.listing.account.require_answers()
+            return self.listing.parts
+        drawn = tuple(sorted({str(clip.fold) for clip in self.clips}))
+        return Parts(folds=drawn, rotating=drawn)
 
     @property
     def folds(self) -> tuple[str, ...]:
-        names = {clip.fold or "" for clip in self.clips}
-        # Numbers in their order; of train and test, test is the one to score.
-        rotating = sorted(names, key=lambda name: (name != "valid", name.zfill(12)))
-        return tuple(sorted(rotating, key=lambda name: (name != "test", not is_final(name))))
+        return self.parts.folds
 
     def fold_named(self, fold: int | str | None) -> str:
-        return super().fold_named(PART_NAMES.get(str(fold).lower(), fold))
+        """In any of its spellings: 1 is also the fold `01` or `fold1`, and `val` is `valid`."""
+        name = str(fold)
+        if fold is None or name in (*self.folds, "all"):
+            return super().fold_named(fold)
+
+        def same(one: str, other: str) -> bool:
+            if one.isdecimal():
+                return [int(one)] == [int(word) for word in words(other) if word.isdecimal()]
+            return spelling(one) == spelling(other) or role_of(one) == other
+
+        fitting = [other for other in self.folds if same(name, other)]
+        return super().fold_named(fitting[0] if len(fitting) == 1 else fold)
 
     def folds_pooled_with(self, fold: str) -> list[str]:
-        return [fold] if "train" in self.folds else super().folds_pooled_with(fold)
+        return list(self.parts.rotating) if fold in self.parts.rotating else [fold]
+
+    def labelled_clips(self) -> list[Clip]:
+        return [clip for clip in self.clips if clip.fold not in self.parts.doubtful]
 
     def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
-        train, test = super().divide(fold)
-        # A final test set teaches nothing, whichever fold is scored.
-        return _apart_from(test, [clip for clip in train if not is_final(clip.fold)]), test
+        for_learning = {Role.TRAIN, Role.VALID, *self.parts.rotating} - {fold}
+        return (
+            [clip for clip in self.clips if clip.fold in for_learning],
+            [clip for clip in self.clips if clip.fold == fold],
+        )
 
     def hold_out(self, train: list[Clip], test: list[Clip]) -> Split:
-        given = [clip for clip in train if clip.fold == "valid"]
-        if test and given and (rest := _apart_from(given, train)):
-            return Split(rest, given, test)
-        return hold_out_validation(train, test, self.valid_fraction, self.split_seed, ("",))
+        left_out = self.grouping.too_close(test, train, "test")
+        train = [clip for clip in train if clip not in left_out]
+        valid = [clip for clip in train if clip.fold == Role.VALID] if test else []
+        if valid and len(valid) < len(train):
+            train = [clip for clip in train if clip.fold != Role.VALID]
+            left_out |= self.grouping.too_close(valid, train, "validation")
+        else:
+            train, valid = self._draw_validation(train)
+            left_out |= self.grouping.too_close(valid, train, "validation", by_group=False)
+        split = Split(train, valid, test).without(left_out)
+        if not split.train or not split.valid:
+            raise UserError(
+                f"{self.title} has too little for both training and validation, without the "
+                f"{len(left_out)} clip(s) that are too close to held-out ones. Add recordings. "
+                "If your groups need not stay together, add data.group=none."
+            )
+        return split
+
+    def _draw_validation(self, clips: list[Clip]) -> tuple[list[Clip], list[Clip]]:
+        """Whole groups if a class can spare one, and otherwise recordings or stretches of time."""
+        for candidates in self.grouping.ever_finer(clips):
+            keys, fraction = self.grouping.keys, self.valid_fraction
+            if held := draw_validation(candidates, keys, fraction, self.split_seed):
+                pairs = list(zip(clips, candidates, strict=True))
+                return (
+                    [clip for clip, candidate in pairs if candidate.group not in held],
+                    [clip for clip, candidate in pairs if candidate.group in held],
+                )
+        return clips, []
+
+    def facts_of(self, clips: Sequence[Clip]) -> dict[Path, FileFacts]:
+        return self.decoded.facts
+
+    def typical_seconds(self, fold: str) -> float:
+        return statistics.median(
+            self.decoded.seconds(clip) for clip, _ in self.training_facts(fold)
+        )
+
+    def clip_seconds_for(self, fold: str) -> float:
+        seconds = self.typical_seconds(fold)
+        fitting = min(max(round(seconds, 1), SHORTEST_CLIP), LONGEST_CLIP)
+        return self.clip_seconds or (CLIP_OF_LONG if seconds > LONG else fitting)
+
+    @property
+    def task(self) -> "Task":
+        return self.task_for(self.folds[0])
+
+    def task_for(self, fold: str) -> "Task":
+        from audiotag.task import Task
+
+        return Task(tuple(sorted(self.classes)), self.kind, self.clip_seconds_for(fold))
+
+    def mismatch(self, fold: str) -> Mismatch | None:
+        return find_mismatch(self.training_facts(fold))
+
+    def rate_for(self, fold: str) -> int:
+        rate, mismatch = super().rate_for(fold), self.mismatch(fold)
+        return mismatch.fair_rate if mismatch and mismatch.shows_at(rate) else rate
+
+    def rate_notes(self, fold: str, rate: int) -> list[str]:
+        mismatch = self.mismatch(fold)
+        return [mismatch.describe(rate)] if mismatch and rate >= mismatch.fair_rate else []
+
+    def rate_questions(self, fold: str, rate: int) -> list[str]:
+        return rate_questions(self.training_facts(fold), rate)
+
+    @property
+    def skipped(self) -> dict[Clip, str]:
+        return self.decoded.faults
+
+    def account(self, split: Split | None) -> Account:
+        """Without a split, it says only what can be used."""
+        listing, (facts, faults) = self.listing, self.decoded
+        account = listing.account.copy()
+        if split:
+            account.add_split(listing.unit, {clip: clip.origin for clip in self.clips}, split)
+        for clip, fault in faults.items():
+            account.leave_out(listing.unit, [clip.origin], as_reason(fault, clip.path))
+            if clip.path not in facts:
+                account.leave_out(
+                    "file", [posixpath.normpath(clip.file)], as_reason(fault, clip.path)
+                )
+        for clip in listing.clips:
+            if clip.path in facts and facts[clip.path].note:
+                account.remark("file", posixpath.normpath(clip.file), facts[clip.path].note)
+        return account
+
+    def idle_keys(self, fold: str) -> dict[str, str]:
+        if fold in ("all", Role.VALID) or Role.VALID not in self.folds:
+            return {}
+        return dict.fromkeys(
+            ["valid_fraction", "split_seed"], "your split has its own validation part"
+        )
 
     def notes(self, fold: str) -> list[str]:
-        used = {clip for _, clip in self.split(fold)}
-        left_out = sum(clip not in used and not is_final(clip.fold) for clip in self.clips)
-        notes = [f"{left_out} clip(s) were left out of training: their groups are also held out."]
-        notes *= bool(left_out)
-        if self.scenes_are_assumed and self.typical[0] > LONG:
+        notes = [*self.listing.notes, *self.grouping.notes()]
+        if self.scenes_are_assumed and self.typical_seconds(fold) > LONG:
             notes.append(
                 "Each label is taken to describe its whole recording. If it marks a brief sound "
                 "somewhere in it, add data.task=tags."
             )
         return notes
-
-
-def _apart_from(held_out: list[Clip], clips: list[Clip]) -> list[Clip]:
-    groups = {clip.group for clip in held_out}
-    return [clip for clip in clips if clip.group not in groups]

@@ -1,24 +1,30 @@
 """A user's own recordings, in a folder for each class."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from audiotag.audio.sound import find_audio
-from audiotag.console import console
-from audiotag.corpora.user.corpus import PART_NAMES, UserCorpus
+from audiotag.audio.finding import NOT_AUDIO, Contents, find_audio
+from audiotag.corpora.user.corpus import Listing, UserCorpus
+from audiotag.corpora.user.labels import Labels, labels_of_folders
+from audiotag.corpora.user.layout import Layout
+from audiotag.corpora.user.locating import NOT_LISTED
+from audiotag.corpora.user.manifest import TABLE_SUFFIXES, Manifest
+from audiotag.corpora.user.names import pick
+from audiotag.corpora.user.parts import NO_NAME, Parts, parts_in_file_names, says_fold
+from audiotag.data.account import Account
 from audiotag.data.clips import Clip
+from audiotag.data.recordings import as_reason
 from audiotag.errors import UserError
 from audiotag.files import as_text
-
-MIN_SUBFOLDERS = 3  # to train, validate and test on different ones
 
 
 @dataclass(kw_only=True)
 class Folder(UserCorpus):
-    """CLASS/a.wav or CLASS/GROUP/a.wav; or either of these under train, valid and test."""
-
     group: Literal["subfolder", "none"] | None = None
+    fold: Literal["none"] | None = None
+    layout: str | None = None
 
     @property
     def title(self) -> str:
@@ -31,38 +37,138 @@ class Folder(UserCorpus):
             raise UserError(f"data.root={self.root} is not a folder.")
         return Path(self.root).expanduser()
 
-    def list_clips(self) -> list[Clip]:
-        files = [path.relative_to(self.folder) for path in find_audio(self.folder)]
-        tops = {file.parts[0].lower() for file in files if len(file.parts) > 1}
-        is_split = bool(tops) and tops <= PART_NAMES.keys()
-        # Each file's class, then its subfolders.
-        places = {file: file.parts[is_split:-1] for file in files}
-        if strays := [file for file in files if not places[file]]:
-            console.print(f"{len(strays)} file(s) lie in no class's folder, such as {strays[0]}.")
-        places = {file: place for file, place in places.items() if place}
-        classes = {place[0] for place in places.values()}
-        if len(classes) < 2:
-            found = f"only {classes.pop()}" if classes else "no audio in such folders"
-            raise UserError(
-                f"data.root={self.root} needs a folder of audio files for each class, and has "
-                f"{found}. If a table holds the labels, use data=manifest data.path=FILE."
+    def list_clips(self) -> Listing:
+        contents = find_audio(self.folder)
+        account = self._account_for(contents)
+        listing = Listing([], account, "file", [], contents.audio)
+        paths = self._not_ignored(contents, account, listing)
+        if metadata := self._from_metadata(contents):
+            metadata.account.entries = account.entries | metadata.account.entries
+            return metadata
+
+        paths = _in_folders(paths, account)
+        if not paths:
+            raise self._no_classes("no audio in such folders", contents)
+        layout = Layout(paths, self.layout, self.fold != "none", account)
+        folders = layout.classes
+        if not (classes := set(folders) - {NO_NAME}):
+            raise self._no_classes("only folders that are parts of a split", contents)
+        if len(classes) == 1 and self.fold != "none":
+            raise self._no_classes(f"only {classes.pop()}", contents)
+        labels: dict[str, Labels] = {name: (name,) for name in classes}
+        with account.asking():
+            labels = labels_of_folders(classes, self.title)
+        groups = layout.groups if self.group != "none" else [""] * len(paths)
+        if self.group == "subfolder" and not any(groups):
+            account.ask(
+                "data.group=subfolder would do nothing, as no class has several subfolders."
             )
-        by_subfolder = self.group == "subfolder" or (not self.group and _has_many(places))
-        return [
-            Clip(
-                as_text(file.as_posix()),
-                self.folder / file,
-                (as_text(place[0]),),
-                f"{as_text(place[1])}/" if by_subfolder and place[1:] else "",
-                PART_NAMES[file.parts[0].lower()] if is_split else None,
-            )
-            for file, place in places.items()
+
+        rows = [row for row, name in enumerate(folders) if name != NO_NAME]
+        files = list(paths)
+        account.leave_out("file", files, "in no class's folder")
+        account.use("file", (files[row] for row in rows), "a clip")
+        listing.clips = [
+            Clip(files[r], paths[files[r]], labels[folders[r]], groups[r], origin=files[r])
+            for r in rows
         ]
+        names = [layout.parts[row] for row in rows] if layout.parts else None
+        if names is None and not self.fold and not self.layout:
+            names = parts_in_file_names([clip.file for clip in listing.clips], classes)
+        parts = Parts()
+        if not account.questions:
+            with account.asking():
+                parts = self.settle(names, self.title, any(map(says_fold, set(names or ()))))
+        return listing.with_parts(parts, names)
+
+    def _name(self, path: Path) -> str:
+        return as_text(path.relative_to(self.folder).as_posix())
+
+    def _account_for(self, contents: Contents) -> Account:
+        account = Account()
+        account.leave_out("file", map(self._name, contents.audio), NOT_LISTED)
+        for path, reason in contents.other_files.items():
+            account.leave_out("file", [self._name(path)], reason)
+        for path, reason in contents.other_folders.items():
+            account.leave_out("folder", [self._name(path)], reason)
+        for path, fault in contents.unreachable.items():
+            account.leave_out("file", [self._name(path)], as_reason(fault, path))
+        # A whole class may be in a format that cannot be read, so such folders are named too.
+        with_audio = {path.parent for path in contents.audio}
+        with_audio |= {parent for folder in with_audio for parent in folder.parents}
+        visible = (path for path, reason in contents.other_files.items() if reason == NOT_AUDIO)
+        for folder in sorted({path.parent for path in visible} - with_audio - {self.folder}):
+            account.leave_out("folder", [self._name(folder)], "holds no audio")
+        return account
+
+    def _not_ignored(
+        self, contents: Contents, account: Account, listing: Listing
+    ) -> dict[str, Path]:
+        """By name. `data.ignore` names folders at any depth, or tables."""
+        everything = [*contents.audio, *contents.unreachable, *contents.other_files]
+        names = (
+            {part for path in everything for part in self._name(path).split("/")}
+            if self.ignore
+            else ()
+        )
+        ignored = set(pick("ignore", self.ignore, names, "folder"))
+        paths = {self._name(path): path for path in contents.audio}
+        if ignored:
+            dropped = {path for path in everything if ignored & {*self._name(path).split("/")}}
+            account.leave_out("file", map(self._name, dropped), "named by data.ignore")
+            paths = {name: path for name, path in paths.items() if path not in dropped}
+            for path in dropped:
+                contents.unreachable.pop(path, None)
+                contents.other_files.pop(path, None)
+        listing.unreachable = list(contents.unreachable.values())
+        return paths
+
+    def _from_metadata(self, contents: Contents) -> Listing | None:
+        """As in Hugging Face's audio folders, labels in a table called metadata come first."""
+        tables = [path for path in _tables(contents) if path.stem.lower() == "metadata"]
+        if not tables or self.layout:
+            return None
+        group = None if self.group == "subfolder" else self.group
+        manifest = Manifest(
+            path=str(self.folder),
+            group=group,
+            fold=self.fold,
+            train=self.train,
+            valid=self.valid,
+            test=self.test,
+        )
+        with suppress(UserError):  # it is some other table
+            listing = manifest.list_tables(tables)
+            if listing.clips:
+                if listing.account.questions:
+                    listing.account.questions[-1] += (
+                        f" To answer, use data=manifest data.path={self.root}. To take the labels "
+                        f"from the folders instead, add data.ignore={tables[0].name}."
+                    )
+                return listing
+        return None
+
+    def _no_classes(self, found: str, contents: Contents) -> UserError:
+        tables = _tables(contents)
+        table = (
+            "FILE"
+            if not tables
+            else self.root
+            if len(tables) > 1
+            else Path(self.root or "", self._name(tables[0]))
+        )
+        faults = "".join(f" {fault}." for fault in list(contents.unreachable.values())[:3])
+        return UserError(
+            f"data.root={self.root} needs a folder of audio files for each class, and has {found}."
+            f"{faults} If a table holds the labels, use data=manifest data.path={table}."
+        )
 
 
-def _has_many(places: dict[Path, tuple[str, ...]]) -> bool:
-    """Whether each class could be split by subfolder. A file outside one stands for itself."""
-    groups: dict[str, set[str | Path]] = {}
-    for file, (name, *subfolders) in places.items():
-        groups.setdefault(name, set()).add(subfolders[0] if subfolders else file)
-    return min(map(len, groups.values())) >= MIN_SUBFOLDERS
+def _tables(contents: Contents) -> list[Path]:
+    visible = (path for path, reason in contents.other_files.items() if reason == NOT_AUDIO)
+    return [path for path in visible if path.suffix.lower() in TABLE_SUFFIXES]
+
+
+def _in_folders(paths: dict[str, Path], account: Account) -> dict[str, Path]:
+    account.leave_out("file", (name for name in paths if "/" not in name), "in no class's folder")
+    return {name: path for name, path in paths.items() if "/" in name}

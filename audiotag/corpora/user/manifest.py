@@ -1,118 +1,144 @@
 """A user's own recordings, listed in a table."""
 
-import os
-import re
+import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
-from audiotag.corpora.user.corpus import PART_NAMES, UserCorpus
-from audiotag.corpora.user.labels import GROUP_LIKE, read_labels, spelling
-from audiotag.corpora.user.table import Fits, Table, is_audio_name, read_table
-from audiotag.corpora.user.times import read_times, time_columns
+from audiotag.audio.finding import list_files
+from audiotag.corpora.user.columns import Columns
+from audiotag.corpora.user.corpus import Listing, UserCorpus
+from audiotag.corpora.user.labels import Labels, read_labels
+from audiotag.corpora.user.locating import FileColumn, Locator
+from audiotag.corpora.user.parts import Parts
+from audiotag.corpora.user.spare_columns import SpareColumns
+from audiotag.corpora.user.table import NoRecordings, Table, read_table
+from audiotag.corpora.user.table_split import TableSplit
+from audiotag.corpora.user.times import Span, ask_about_unnamed_times, read_times
+from audiotag.data.account import Account
 from audiotag.data.clips import Clip
-from audiotag.errors import UserError
-from audiotag.files import as_file_name, as_text
+from audiotag.errors import UserError, some
+from audiotag.files import as_text
 
-FOLD_COLUMN = re.compile(r"fold|split", re.IGNORECASE)
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".ods")
+COLUMN_KEYS = ("file", "label", "group", "fold", "start", "end", "duration", "ignore")
 
 
 @dataclass(kw_only=True)
 class Manifest(UserCorpus):
     path: str | None = None
+    encoding: str | None = None
     file: str | None = None
     label: str | None = None
     separator: str | None = None
-    fold: str | None = None
     start: str | None = None
     end: str | None = None
+    duration: str | None = None
 
     @cached_property
-    def table(self) -> Table:
+    def table_path(self) -> Path:
+        """A table, or a folder of them."""
         if self.path is None:
             raise UserError("data=manifest needs a table of recordings: data.path=FILE.csv.")
-        return read_table(Path(self.path).expanduser())
+        if not (path := Path(self.path).expanduser()).exists():
+            raise UserError(f"data.path={self.path} does not exist.")
+        return path
 
     @property
     def title(self) -> str:
-        return as_text(self.table.path.name)
+        path = self.table_path
+        return as_text(path.resolve().name if path.is_dir() else path.name)
 
     def fetch(self) -> Path:
-        folder = self.table.path.parent if self.root is None else Path(self.root).expanduser()
+        beside = self.table_path if self.table_path.is_dir() else self.table_path.parent
+        folder = beside if self.root is None else Path(self.root).expanduser()
         if not folder.is_dir():
             raise UserError(f"data.root={self.root} is not a folder.")
         return folder
 
-    def list_clips(self) -> list[Clip]:
-        table = self.table
-        file = table.find("data.file", self.file, lambda c: any(map(is_audio_name, table.cells(c))))
-        assert file is not None  # a table has audio files, or it is refused
-        group = self._column("group", self.group, lambda column: column.lower() == "group")
-        fold = self._column("fold", self.fold, FOLD_COLUMN.fullmatch)
-        if fold is None:
-            fold = self._column("fold", self.fold, self._holds_parts)
-        start_and_end = time_columns(table, self.start, self.end)
-        taken = [name for name in (file, group, fold, *start_and_end) if name]
-        taken += [c for c in table.header if FOLD_COLUMN.fullmatch(c) or self._holds_parts(c)]
+    def list_clips(self) -> Listing:
+        if not self.table_path.is_dir():
+            return self.list_tables([self.table_path])
+        files = list_files(self.table_path)[0]
+        return self.list_tables([file for file in files if file.suffix.lower() in TABLE_SUFFIXES])
 
-        files = [cell.replace("\\", "/") for cell in table.filled_cells(file)]
-        labels = read_labels(table, self.label, self.separator, taken)
-        groups = _one_spelling(table.filled_cells(group)) if group else [""] * len(files)
-        folds = list(map(_fold, table.filled_cells(fold))) if fold else [None] * len(files)
-        if odd := _misspelt_parts(folds):
-            raise UserError(f"{table.path} has the {fold} {odd[0]!r}. Write train, valid or test.")
-        times = read_times(table, start_and_end)
-        (name, _), count = Counter(
-            zip(map(os.path.normpath, files), times, strict=True)
-        ).most_common(1)[0]
-        if count > 1:
-            raise UserError(
-                f"{table.path} lists {name} {count} times. Give each file, or each part of one, "
-                "one row, with its labels separated by semicolons."
-            )
-        return [
-            Clip(name, self.folder / as_file_name(name), tags, group, fold, "", *span)
-            for name, tags, group, fold, span in zip(
-                files, labels, groups, folds, times, strict=True
-            )
+    def list_tables(self, paths: list[Path]) -> Listing:
+        """Gives each column its purpose. What is unclear is asked, and reading goes on."""
+        account, locator = Account(), Locator(self.folder, also_beside=self.root is None)
+        table, tables = self._read_tables(paths, locator, account)
+        account.use("row", table.header_lines, "the header")
+        for line, content in table.other_lines.items():
+            account.leave_out("row", [line], content)
+        account.use("row", table.lines, "a clip")
+
+        columns = Columns(table, {key: getattr(self, key) for key in COLUMN_KEYS}, account)
+        file_column = FileColumn(columns, locator, tables, start_beside_each=self.root is None)
+        files = file_column.files
+        spans: list[Span] | None = None
+        labels: list[Labels] = []
+        parts, part_names, groups = Parts(), None, [""] * len(files)
+        with account.asking():
+            spans = read_times(columns, file_column)
+        split = TableSplit(columns)
+        with account.asking():
+            labels = read_labels(columns, self.separator)
+        with account.asking():
+            part_names, where, are_folds = split.read(files, labels or [()] * len(files), tables)
+            parts = self.settle(part_names, where, are_folds)
+        spare = SpareColumns(columns, files, labels or range(len(files)), part_names)
+        with account.asking():
+            groups = spare.read_groups()
+        if spans is None:
+            with account.asking():
+                ask_about_unnamed_times(columns, file_column)
+        spare.judge()
+        spans = spans or [(None, None)] * len(files)
+        if not account.questions:  # unread times may yet tell the rows apart
+            _require_each_clip_once(table, files, spans, account)
+
+        audio = list(map(locator.path, files))
+        rows = zip(files, audio, labels, groups, spans, table.lines, strict=bool(labels))
+        clips = [
+            Clip(file, path, of_row, group, start=start, end=end, origin=line)
+            for file, path, of_row, group, (start, end), line in rows
         ]
+        return Listing(clips, account, "row", paths, audio, table.notes).with_parts(
+            parts, part_names
+        )
 
-    @cached_property
-    def likely_groups(self) -> list[str]:
-        """Columns that may tell which clips are alike, if the user has not said."""
-        if self.group or self.listed[0].group:
-            return []
-        labels = {name for clip in self.listed for name in clip.labels or ()} | {self.label}
-        return [c for c in self.table.header if GROUP_LIKE.search(c) and c not in labels]
-
-    def questions(self) -> list[str]:
-        return super().questions() + [
-            f"Clips with the same {column} may be too alike to train on and test on. "
-            f"Keep them together with data.group={column}, or say data.group=none."
-            for column in self.likely_groups[:1]
-        ]
-
-    def _column(self, key: str, name: str | None, fits: Fits) -> str | None:
-        return None if name == "none" else self.table.find(f"data.{key}", name, fits)
-
-    def _holds_parts(self, column: str) -> bool:
-        return all(cell.lower() in PART_NAMES for cell in self.table.cells(column))
-
-
-def _fold(cell: str) -> str:
-    return PART_NAMES.get(spelling(cell), cell.removesuffix(".0"))  # as spreadsheets write numbers
+    def _read_tables(
+        self, paths: list[Path], locator: Locator, account: Account
+    ) -> tuple[Table, list[str]]:
+        """As one table, and for each row the name of its own if they lie in a folder."""
+        if not self.table_path.is_dir():
+            table = read_table(self.table_path, locator.is_recording, self.encoding)
+            return table, [""] * len(table.lines)
+        tables = {}
+        for path in paths:
+            name = as_text(path.relative_to(self.table_path).as_posix())
+            try:
+                tables[name] = read_table(path, locator.is_recording, self.encoding)
+                account.use("file", [name], "a table")
+            except NoRecordings:
+                account.leave_out("file", [name], "a table that lists no recordings")
+        if not tables:
+            raise NoRecordings(f"data.path={self.path} holds no table that lists recordings.")
+        names = [name for name, table in tables.items() for _ in table.lines]
+        return Table.joined(str(self.table_path), tables), names
 
 
-def _misspelt_parts(folds: Sequence[str | None]) -> list[str]:
-    """A test clip under another name would be trained on."""
-    others = {name for name in folds if name} - PART_NAMES.keys() if "train" in folds else set()
-    return [name for name in sorted(others) if get_close_matches(name, ["train", "test"], 1, 0.7)]
-
-
-def _one_spelling(groups: list[str]) -> list[str]:
-    """Site A and site a are one place; keeping them apart would leak."""
-    first: dict[str, str] = {}
-    return [first.setdefault(" ".join(group.casefold().split()), group) for group in groups]
+def _require_each_clip_once(
+    table: Table, files: Sequence[str], spans: Sequence[Span], account: Account
+) -> None:
+    clips = list(zip(map(posixpath.normpath, files), spans, strict=True))
+    counts = Counter(clips)
+    if lines := [line for line, clip in zip(table.lines, clips, strict=True) if counts[clip] > 1]:
+        ((name, _), count), *_ = counts.most_common(1)
+        account.ask(
+            f"{table.name} lists {name} {count} times; see {some(lines)}. Give each file, or each "
+            "part of one, one row, with its labels separated by semicolons.",
+            "row",
+            lines,
+        )

@@ -2,100 +2,114 @@
 
 import csv
 import io
+import json
+import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import python_calamine
 
-from audiotag.audio.sound import SUFFIXES
-from audiotag.errors import UserError, suggest
+from audiotag.audio.finding import has_audio_suffix
+from audiotag.corpora.user.names import word_set, words
+from audiotag.errors import UserError
 
 SEPARATORS = "\t,;| "  # tried in this order
-WORKBOOKS = (".xlsx", ".xlsm", ".ods")
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_BYTES = 500_000_000  # a million rows take about a tenth of this
+SEARCHED_ROWS = 200  # for the first one that names a recording
+HEADER_WORDS = word_set("file filename fname path filepath audio label labels class start end")
 
-Fits = Callable[[str], object]  # true for the name of a column that could serve
-Reading = tuple[list[str], dict[int, list[str]]]  # a header, and rows by line number
+Rows = Iterable[tuple[int, list[str]]]
+Lines = dict[int, list[str]]  # cells, by the number of the line on which they start
+IsRecording = Callable[[str], bool]
 
 
-@dataclass(frozen=True)
+class NoRecordings(UserError):
+    """The file names no audio, so it may be some other kind of table."""
+
+
+@dataclass
 class Table:
-    path: Path
-    header: list[str]
-    rows: dict[int, list[str]]  # by line number; each as long as the header
+    name: str  # for messages
+    lines: list[str]  # what messages call each row, such as "line 5"
+    columns: dict[str, list[str]]  # a cell for each row
+    other_lines: dict[str, str] = field(default_factory=dict)  # each with what it holds
+    header_lines: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)  # by column, from a row under the header
+    notes: list[str] = field(default_factory=list)
 
-    def find(self, key: str, name: str | None, fits: Fits) -> str | None:
-        """The column that the config's `key` names, or else the only one that fits, if any."""
-        if name is None:
-            found = [column for column in self.header if fits(column)]
-        else:
-            found = [column for column in self.header if column.casefold() == name.casefold()]
-            if not found:
-                raise UserError(
-                    f"{key}={name}: {self.path} has no such column. {suggest(name, self.header)}"
-                )
-        if len(found) > 1:
-            raise UserError(
-                f"{self.path} has several columns that could be {key}: {', '.join(found)}. "
-                f"Give each its own name, and choose with {key}=COLUMN."
-            )
-        return found[0] if found else None
+    def at(self, row: int) -> str:
+        return f"{self.name}, {self.lines[row]}"
 
-    def named(self, key: str, name: str) -> str:
-        column = self.find(key, name, bool)
-        assert column is not None
-        return column
-
-    def cells(self, column: str) -> list[str]:
-        index = self.header.index(column)
-        return [row[index] for row in self.rows.values()]
-
-    def filled_cells(self, column: str, advice: str = "") -> list[str]:
-        cells = self.cells(column)
+    def filled_cells(self, column: str, advice: str = "Fill it or drop the row.") -> list[str]:
+        cells = self.columns[column]
         if not all(cells):
-            line = list(self.rows)[cells.index("")]
-            advice = advice or "Fill it or drop the row."
-            raise UserError(f"{self.path}, line {line}: {column} is empty. {advice}")
+            more = f", and in {cells.count('') - 1} more rows" if cells.count("") > 1 else ""
+            raise UserError(f"{self.at(cells.index(''))}: {column} is empty{more}. {advice}")
         return cells
 
+    def only(self, rows: Sequence[int]) -> "Table":
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return Table(self.name, [self.lines[row] for row in rows], columns, units=self.units)
 
-def is_audio_name(cell: str) -> bool:
-    return cell.lower().endswith(SUFFIXES) and cell.lower() not in SUFFIXES
+    @classmethod
+    def joined(cls, name: str, tables: dict[str, "Table"]) -> "Table":
+        """One below the other. A column that a table lacks is empty there."""
+        whole = cls(name, [], {column: [] for table in tables.values() for column in table.columns})
+        for file, table in tables.items():
+            whole.lines += [f"{file} {line}" for line in table.lines]
+            whole.header_lines += [f"{file} {line}" for line in table.header_lines]
+            whole.other_lines |= {f"{file} {line}": why for line, why in table.other_lines.items()}
+            whole.units |= table.units
+            whole.notes += table.notes
+            for column, cells in whole.columns.items():
+                cells += table.columns.get(column) or [""] * len(table.lines)
+        return whole
 
 
-def read_table(path: Path) -> Table:
-    """The header is the last line above the first audio file, so titles and blanks are passed."""
+def read_table(
+    path: Path, is_recording: IsRecording = has_audio_suffix, encoding: str | None = None
+) -> Table:
+    """Its content decides how it is read. `is_recording` is asked if no cell ends like audio."""
     if not path.is_file():
         raise UserError(f"data.path={path} is not a file.")
     _require_small(path, path.stat().st_size)
-    if path.suffix.lower() in WORKBOOKS:
-        readings = {name: _below_header(rows) for name, rows in _sheets(path)}
-        if len(sheets := [name for name in readings if readings[name]]) > 1:
-            raise UserError(
-                f"{path} lists recordings on several sheets: {', '.join(sheets)}. Keep one."
-            )
-        reading = readings[sheets[0]] if sheets else None
-    else:
-        text = _text(path)
-        reading = next(filter(None, (_parted_by(mark, text) for mark in SEPARATORS)), None)
-    if reading is None:
-        raise UserError(
-            f"{path} needs a header, then a row for each recording with its file name, such as "
-            "a.wav, and its label. Columns may be separated by commas, semicolons, tabs or spaces."
-        )
-    header, rows = reading
-    for line, row in rows.items():
-        if any(row[len(header) :]):
-            raise UserError(
-                f"{path}, line {line}: more values than the header has columns. "
-                "Put quotes round any value that holds the separator."
-            )
-    padding = [""] * len(header)
-    return Table(path, header, {n: (row + padding)[: len(header)] for n, row in rows.items()})
+    readings, notes = _readings(path, encoding)
+    for test in dict.fromkeys([has_audio_suffix, is_recording]):
+        headers = {name: _find_header(read(), test) for name, read in readings.items()}
+        found = {name: line for name, line in headers.items() if line is not None}
+        if len(found) > 1 and not found.keys() <= set(SEPARATORS):
+            sheets = ", ".join(found)
+            raise UserError(f"{path} lists recordings on several sheets: {sheets}. Keep one.")
+        for name, line in found.items():
+            table = _tabulate(path, dict(readings[name]()), line, test, name)
+            table.notes = notes
+            return table
+    raise NoRecordings(
+        f"{path} needs a header, then a row for each recording with its file name, such as a.wav, "
+        "and its label. Columns may be separated by commas, semicolons, tabs or spaces. If the "
+        "names have no ending and the files lie elsewhere, name their folder with data.root=DIR."
+    )
+
+
+def _readings(path: Path, encoding: str | None) -> tuple[dict[str, Callable[[], Rows]], list[str]]:
+    """Each way to read the file, by its sheet or its separator, and notes for the user."""
+    content = path.read_bytes()
+    if content.startswith(b"PAR1"):
+        return {"": partial(_records, _parquet(path))}, []
+    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return {name: rows.copy for name, rows in _sheets(path, content)}, []
+    text, notes = _text(path, content, encoding)
+    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return {"": partial(_records, _json(path, text))}, notes
+    return {mark: partial(_split, path, text, mark) for mark in SEPARATORS}, notes
 
 
 def _require_small(path: Path, size: int) -> None:
@@ -103,50 +117,199 @@ def _require_small(path: Path, size: int) -> None:
         raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a table of files.")
 
 
-def _text(path: Path) -> str:
-    encodings = ["utf_8", "utf_16"]
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=encodings, threshold=9
-    ).best()
-    if text is None:
-        raise UserError(f"{path} is not Unicode text. Save it as CSV UTF-8, or as xlsx.")
-    return str(text)
+def _text(path: Path, content: bytes, encoding: str | None) -> tuple[str, list[str]]:
+    """With a note if the encoding was a guess."""
+    if encoding:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff"), []
+        except (LookupError, UnicodeError):
+            raise UserError(f"data.encoding={encoding} cannot decode {path}.") from None
+    found = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=9)
+    match = min(
+        found, key=lambda match: ("utf_8" not in match.could_be_from_charset, match), default=None
+    )
+    # Western languages put their accents among plain letters. Other scripts would come out wrong.
+    is_guess = match is not None and "cp1252" in match.encoding and not content.isascii()
+    if match is None or (is_guess and re.search(r"[^\x00-\x7f]{4}", str(match))):
+        raise UserError(
+            f"{path} is not Unicode text. Save it as CSV UTF-8 or as xlsx, or name its encoding, "
+            "as in data.encoding=cp1251."
+        )
+    note = f"{path} was read as Windows-1252. If names look wrong, set data.encoding."
+    return str(match), [note] if is_guess else []
 
 
-def _sheets(path: Path) -> Iterator[tuple[str, Iterable[list[str]]]]:
-    def text(value: object) -> str:
-        value = value.total_seconds() if isinstance(value, timedelta) else value
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _cell(value: Any) -> str:
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None or isinstance(value, bytes) else str(value).strip()
 
+
+def _sheets(path: Path, content: bytes) -> Iterator[tuple[str, list[tuple[int, list[str]]]]]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            _require_small(path, sum(member.file_size for member in archive.infolist()))
-        workbook = python_calamine.load_workbook(path)
+        if content.startswith(b"PK"):
+            with zipfile.ZipFile(path) as archive:
+                _require_small(path, sum(member.file_size for member in archive.infolist()))
+        workbook = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                skip_empty_area=False
-            )
-            yield name, (list(map(text, row)) for row in rows)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            rows = sheet.to_python(skip_empty_area=False)
+            yield name, [(line, list(map(_cell, row))) for line, row in enumerate(rows, 1)]
     except (zipfile.BadZipFile, python_calamine.CalamineError) as error:
         raise UserError(f"{path} cannot be read as a workbook ({error}).") from None
 
 
-def _parted_by(separator: str, text: str) -> Reading | None:
-    lines = io.StringIO(text, newline="")
+def _parquet(path: Path) -> dict[int, Any]:
+    import pyarrow.parquet
+
     try:
-        return _below_header(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    except csv.Error:
+        return dict(enumerate(pyarrow.parquet.read_table(path).to_pylist(), 1))
+    except pyarrow.ArrowException as error:
+        raise UserError(f"{path} cannot be read as Parquet ({error}).") from None
+
+
+def _json(path: Path, text: str) -> dict[int, Any]:
+    """A list of objects, or an object on each line."""
+    line = 0
+    try:
+        if text.lstrip().startswith("["):
+            return dict(enumerate(json.loads(text), 1))
+        records = {}
+        for line, record in enumerate(text.rstrip().split("\n"), 1):
+            records[line] = json.loads(record.strip() or "{}")
+        return records
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {line or error.lineno}: not JSON ({error.msg}).") from None
+
+
+def _records(records: dict[int, Any]) -> Rows:
+    """The header is line 0, since the file has no line for it."""
+
+    def flat(record: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+        for key, value in record.items() if isinstance(record, dict) else [("value", record)]:
+            if isinstance(value, dict):
+                yield from flat(value, f"{prefix}{key}.")
+            else:
+                yield prefix + key, _cell(value)
+
+    rows = {line: dict(flat(record)) for line, record in records.items()}
+    header = list(dict.fromkeys(key for row in rows.values() for key in row))
+    yield 0, header
+    yield from ((line, [row.get(key, "") for key in header]) for line, row in rows.items())
+
+
+def _split(path: Path, text: str, separator: str) -> Rows:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, [cell.strip() for cell in row]
+            line = reader.line_num + 1
+    except csv.Error:  # a cell beyond the reader's limit
+        raise _unclosed_quote(path, line) from None
+
+
+def _unclosed_quote(path: Path, line: int) -> UserError:
+    return UserError(
+        f'{path}, line {line}: a quote mark (") opens a value and does not close it, so the rows '
+        "below would become part of that value. Remove it or close it."
+    )
+
+
+def _find_header(rows: Rows, is_recording: IsRecording) -> int | None:
+    """The header's line, if a row below it names a recording."""
+    above: Lines = {}
+    for line, row in islice(((line, row) for line, row in rows if any(row)), SEARCHED_ROWS):
+        if sum(map(bool, row)) > 1 and any(map(is_recording, row)):
+            break
+        above[line] = row
+    else:
         return None
 
+    def likeness_to_a_header(line: int) -> tuple[bool, int, int]:
+        """Titles and units fill fewer cells with names, and fewer different ones."""
+        names = {cell for cell in above[line] if re.match(r"[^\W\d]", cell) and cell not in row}
+        is_familiar = any(
+            cell and HEADER_WORDS.issuperset(words(cell)[:1] or "?") for cell in names
+        )
+        return is_familiar and len(names) > 1, len(names), line
 
-def _below_header(lines: Iterable[list[str]]) -> Reading | None:
-    """The header and the rows below it, if file names stand in cells of their own."""
-    rows = {line: [cell.strip() for cell in row] for line, row in enumerate(lines, 1)}
-    header: list[str] = []
+    candidates = [line for line in above if sum(map(bool, above[line])) > 1]
+    return max(candidates, key=likeness_to_a_header) if candidates else None
+
+
+def _tabulate(
+    path: Path, rows: Lines, header_line: int, is_recording: IsRecording, separator: str
+) -> Table:
+    header, other = rows[header_line], {}
+    body: Lines = {}
     for line, row in rows.items():
-        if any(map(is_audio_name, row)):
-            # Tables that were pasted together repeat their header.
-            below = {n: row for n, row in rows.items() if n >= line and any(row) and row != header}
-            return (header, below) if sum(map(bool, header)) > 1 else None
-        header = row if any(row) else header
-    return None
+        if not any(row):
+            other[line] = "empty"
+        elif line < header_line:
+            other[line] = "a title above the header"
+        elif line > header_line and row == header:  # tables that were pasted together
+            other[line] = "the header again"
+        elif line > header_line:
+            is_too_wide = any(row[len(header) :])
+            for cell in (cell for cell in row if "\n" in cell or "\r" in cell):
+                if is_too_wide or _swallowed_a_row(cell, separator, len(header)):
+                    raise _unclosed_quote(path, line)
+            if is_too_wide:
+                raise UserError(
+                    f"{path}, line {line}: more values than the header has columns. "
+                    "Put quotes round any value that holds the separator."
+                )
+            body[line] = row + [""] * (len(header) - len(row))
+
+    names = _distinct_names(header)
+    units: dict[str, str] = {}
+    for line in _remarks(body, is_recording):
+        row = body.pop(line)
+        is_first = not body or line < next(iter(body))
+        other[line] = "units or remarks, and no recording"
+        units = dict(zip(names, row, strict=False)) if is_first else units
+    columns = {name: [row[index] for row in body.values()] for index, name in enumerate(names)}
+    other_lines = {f"line {line}": other[line] for line in sorted(other)}
+    header_lines = [f"line {header_line}"] if header_line else []
+    return Table(str(path), [f"line {n}" for n in body], columns, other_lines, header_lines, units)
+
+
+def _swallowed_a_row(cell: str, separator: str, width: int) -> bool:
+    """A note may run over several lines, but those do not look like the table's rows."""
+    if separator not in SEPARATORS or not separator:
+        return False
+    for line in cell.splitlines()[1:]:
+        pieces = line.split(separator)
+        names_a_file = any(has_audio_suffix(piece.strip(' "')) for piece in pieces)
+        # In a sentence, a space follows each comma.
+        is_as_wide = len(pieces) == width and separator != " " and f"{separator} " not in line
+        if (len(pieces) > 1 and names_a_file) or is_as_wide:
+            return True
+    return False
+
+
+def _distinct_names(header: list[str]) -> list[str]:
+    names: list[str] = []
+    for number, name in enumerate(header, 1):
+        name = " ".join(name.split()) or f"(column {number})"
+        names.append(f"{name} ({number})" if name in names else name)
+    return names
+
+
+def _remarks(body: Lines, is_recording: IsRecording) -> list[int]:
+    """Lines such as units, totals and comments: no recording, and no value of any other row."""
+    doubtful = [line for line, row in body.items() if not any(map(is_recording, row))]
+    if not doubtful:
+        return []
+    lines = set(doubtful)
+    values = [set(cells) for cells in zip(*(row for n, row in body.items() if n not in lines))]  # noqa: B905
+    ends = (next(iter(body)), next(reversed(body)))
+    return [
+        line
+        for line in doubtful
+        if not any(cell and cell in known for cell, known in zip(body[line], values, strict=False))
+        and (line in ends or sum(map(bool, body[line])) == 1 or body[line][0].startswith("#"))
+    ]

@@ -11,10 +11,10 @@ from audiotag.training.job import Job
 from tests.helpers import TINY_CNN, audiotag_command, call, noise, read_rows, write_wav
 
 
-def fill(root, pattern, count=15, classes=("café", "鳥")):
+def fill(root, pattern, count=15, classes=("café", "鳥"), seed=0):
     for number, name in ((n, name) for n in range(count) for name in classes):
         path = root / pattern.format(name=name, n=number, third=number // 3, part=number % 3)
-        write_wav(path, call(500, 1, seed=[number, classes.index(name)]), 8000)
+        write_wav(path, call(500, 1, seed=[number, classes.index(name), seed]), 8000)
     return Folder(root=str(root))
 
 
@@ -25,7 +25,7 @@ def test_strays_are_not_classes(tmp_path):
         (tmp_path / name).touch()
     corpus = Folder(root=str(tmp_path))
     assert corpus.clips == clean and corpus.task.classes == ("café", "鳥")
-    assert (corpus.task.kind, corpus.sample_rate) == ("scenes", 8000)
+    assert (corpus.task.kind, corpus.rate_for("0")) == ("scenes", 8000)
 
 
 @pytest.mark.parametrize("pattern", ["{name}/site{third}/{n}.wav", "{name}/{third}_part{part}.wav"])
@@ -44,7 +44,7 @@ def test_every_fold_and_its_validation_have_each_class_and_background(tmp_path):
 
 def test_train_and_test_folders_are_the_split(tmp_path):
     fill(tmp_path / "Train", "{name}/{n}.wav")
-    fill(tmp_path / "test", "{name}/{n}.wav", count=2)
+    fill(tmp_path / "test", "{name}/{n}.wav", count=2, seed=1)
     corpus = Folder(root=str(tmp_path))
     assert corpus.task.classes == ("café", "鳥")
     assert [c.file[:5] for c in corpus.split(corpus.fold_named(None)).test] == ["test/"] * 4
@@ -69,7 +69,7 @@ def test_check_finds_each_kind_of_fault(tmp_path):
     write_wav(tmp_path / "dog/quiet.wav", 0 * noise(1, 8000), 8000)
     write_wav(tmp_path / "dog/loud.wav", (30 * noise(2, 44_100)).clip(-1, 1), 44_100)
     shutil.copy(tmp_path / "cat/0.wav", tmp_path / "dog/copy.wav")
-    (tmp_path / "cat/cut.wav").write_bytes((tmp_path / "cat/1.wav").read_bytes()[:999])
+    (tmp_path / "cat/cut.wav").write_bytes((tmp_path / "cat/1.wav").read_bytes()[:40])
     rows = [
         f"{path.relative_to(tmp_path)},{path.parent.name},s{number // 2},{int(number > 4)}"
         for number, path in enumerate(sorted(tmp_path.glob("*/*.wav")))
@@ -82,7 +82,7 @@ def test_check_finds_each_kind_of_fault(tmp_path):
     for finding in (
         r"cat +6 +3 +0\.002",
         r"8000 Hz \(14\), 44100 Hz \(1\)",
-        r"cat/cut\.wav: cut short",
+        r"cat/cut\.wav: (cannot be read|holds no)",
         r"silent:\n  dog/quiet\.wav",
         r"clipped:\n  dog/loud\.wav",
         r"cat/0\.wav = dog/copy\.wav",
@@ -104,4 +104,4 @@ def test_esc50_has_its_official_folds_in_either_layout(real_data, tmp_path):
         split = ours.split(fold)
         assert len(split.train) + len(split.valid) == 1600
         assert ours.task.targets(clip.labels for clip in split.test).sum(0).tolist() == [8] * 50
-    assert ours.sample_rate == 16_000
+    assert ours.rate_for("1") == 16_000

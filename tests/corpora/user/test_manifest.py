@@ -1,14 +1,17 @@
 import csv
 import io
+import json
 import re
 from datetime import timedelta
 
+import numpy as np
 import openpyxl
+import pyarrow.parquet
 import pytest
 
 from audiotag import UserError
 from audiotag.corpora.user.manifest import Manifest
-from tests.helpers import noise, write_wav
+from tests.helpers import noise, write_classes, write_csv, write_wav
 
 HEADER = ["filename", "label", "group", "fold"]
 ROWS = [
@@ -23,8 +26,18 @@ FLAGS = [
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recordings")
+    for seed, row in enumerate(ROWS):
+        write_wav(folder / row[0], noise(1, 24_000, seed=seed))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def long_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    hour = write_wav(folder / "hour.wav", np.zeros((1, 3_600_000)), 1000, "PCM_U8")
+    (folder / "audio").mkdir()
     for row in ROWS:
-        write_wav(folder / row[0], noise(1, 24_000))
+        (folder / row[0]).symlink_to(hour)
     return folder
 
 
@@ -41,6 +54,16 @@ def timed(start, end):
 def manifest(folder, content, **keys):
     (folder / "table.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     return Manifest(path=str(folder / "table.csv"), **keys)
+
+
+def as_parquet():
+    columns = dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))
+    columns |= {
+        "label": [[label] for label in columns["label"]],
+        "fold": [*map(int, columns["fold"])],
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), content := io.BytesIO())
+    return content.getvalue()
 
 
 SAVED_FORMS = {
@@ -62,6 +85,18 @@ SAVED_FORMS = {
     "lists from pandas": text_of([HEADER, *([f, [label], g, k] for f, label, g, k in ROWS)]),
     "two tables pasted together": text_of([HEADER, *ROWS[:9], HEADER, *ROWS[9:]]),
     "a group in two spellings": text_of().replace("鳥,g0", "鳥,G0"),
+    "a row of units": text_of([HEADER, ["path", "name", "-", "(number)"], *ROWS]),
+    "a total below": text_of([HEADER, *ROWS, [], ["24 recordings in all"]]),
+    "a note of two lines": text_of(
+        [[*HEADER, "notes"], *([*r, "wind,\nthen rain, far"] for r in ROWS)]
+    ),
+    "names without their ending": text_of().replace(".wav", ""),
+    "names without their folder": text_of().replace("audio/", ""),
+    "paths of another machine": text_of().replace("audio/", "C:\\Users\\me\\AUDIO\\"),
+    "marks for a class": text_of(FLAGS).replace(",1,0,g", ",x,0,g").replace(",0,1,g", ",,1,g"),
+    "JSON lines": "\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
+    "JSON": json.dumps([dict(zip(HEADER, row, strict=True)) for row in ROWS], indent=1),
+    "Parquet": as_parquet(),
     "backslashes": text_of().replace("/", "\\"),
 }
 
@@ -130,8 +165,10 @@ def test_background_is_no_class_unless_the_task_is_scenes(folder):
 
 
 @pytest.mark.parametrize("start", ["61.5", "6.15E+01", "61,5", "1:01.5", "00:01:01.500"])
-def test_times_in_any_usual_form(folder, start):
-    assert manifest(folder, timed(start, "1:00:00")).listed[0].times == (61.5, 3600)
+def test_times_in_any_usual_form(folder, long_files, start):
+    assert manifest(folder, timed(start, "1:00:00"), root=str(long_files)).listing.clips[
+        0
+    ].times == (61.5, 3600)
 
 
 def test_parts_of_one_file_stay_together_whatever_their_groups_say(folder):
@@ -152,7 +189,7 @@ def test_given_training_validation_and_test_parts_are_used_as_such(folder, final
     )
     split = corpus.split(corpus.fold_named(None))
     assert [clip.file for _, clip in split] == [row[0] for row in ROWS]
-    assert [len(part) for part in vars(split).values()] == [8, 8, 8]
+    assert [len(part) for part in split.parts.values()] == [8, 8, 8]
     assert not {clip.fold for _, clip in corpus.split("valid")} & {final.lower()}
 
 
@@ -166,7 +203,7 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
     corpus = manifest(folder, text_of().replace("g11", "g0"))
     split = corpus.split("0")
     assert len(split.test) == 8 and len(split.train) + len(split.valid) == 14
-    assert "2 clip(s) were left out" in corpus.notes("0")[0]
+    assert "2 clip(s) were left out" in split.notes()[0]
 
 
 @pytest.mark.parametrize(
@@ -174,11 +211,22 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
     [
         ("", {}, "needs a header"),
         (text_of(ROWS), {}, "needs a header"),
-        (text_of().replace("鳥", "x").encode("cp1252"), {}, "Save it as CSV UTF-8"),
-        (text_of(), {"label": "lable"}, "no such column. Did you mean label?"),
+        (text_of().replace("鳥", "птица").replace("é", "e").encode("cp1251"), {}, "data.encoding"),
+        (text_of().replace(",g1,0", ',g1,"0'), {}, "line 4: a quote mark"),
+        (text_of(), {"train": "x"}, "no such part"),
+        (text_of(), {"train": "0", "fold": "none"}, "data.train=0 would do nothing"),
+        (text_of(), {"background": "quiet"}, "data.background=quiet would do nothing"),
+        (text_of(FLAGS), {"separator": ";"}, "data.separator would do nothing"),
+        (text_of(FLAGS).replace("0,1,g", "0,0.5,g"), {}, "data.label="),
+        (text_of(FLAGS).replace("鳥", "is_loud"), {}, "data.label=café,is_loud"),
+        (text_of(), {"label": "lable"}, "Did you mean label?"),
         (text_of().replace("label", "what"), {}, "data.label=COLUMN"),
-        (text_of().replace("group", "class"), {}, "could be data.label: label, class"),
-        (text_of().replace("group", "speaker"), {}, "data.group=speaker, or say data.group=none"),
+        (text_of().replace("group", "class"), {}, "could hold the labels: label, class"),
+        (
+            text_of().replace("group", "speaker"),
+            {"fold": "none"},
+            "data.group=speaker, or say data.group=none",
+        ),
         (text_of().replace("fold", "start_time"), {}, "has times (start_time)"),
         (text_of().replace("鳥,g0", ",g0"), {}, "line 3: label is empty"),
         (text_of().replace("鳥,g0", "a,b,g0"), {}, "line 3: more values than"),
@@ -197,23 +245,83 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
             .replace(",1\r", ",y\r")
             .replace(",2\r", ",y\r"),
             {},
-            "data.label=A,B",
+            "data.label=café,鳥",
         ),
-        (text_of().replace(",0\r", ",train\r").replace(",1\r", ",tset\r"), {}, "the fold 'tset'"),
-        (text_of(), {"group": "label", "fold": "none"}, "holds 2 recording(s) or group(s)"),
+        (text_of().replace(",0\r", ",train\r").replace(",1\r", ",tset\r"), {}, "the part 'tset'"),
+        (re.sub(r",g\d+", ",g", text_of()), {"fold": "none"}, "one recording or one group"),
         (timed("2", "1"), {}, "line 2: '2' to '1' is not a stretch of time"),
-        (timed("", "1"), {}, "line 2: '' to '1' is not a stretch of time"),
         (
-            timed("0", "900").replace("start,end", "start_ms,end_ms"),
+            timed("0", "1").replace(",0,1\r", ",,1\r", 1),
             {},
-            "a start and an end in seconds",
+            "line 2: '' to '1' is not a stretch of time",
         ),
+        (timed("0", "900"), {}, "lie past the end of their files"),
+        (timed("0", "900").replace("start,end", "start_sample,end_sample"), {}, "has times"),
+        (timed("0.5", "1").replace("start,end", "a,b"), {}, "data.start=a data.end=b"),
         (text_of().replace("鳥", "café"), {}, "only the label café"),
         (text_of().replace("take 1,", "take 0,"), {}, "2 times"),
-        (text_of().replace("audio/", "sound/"), {}, "data.root=DIR"),
+        (text_of().replace("take", "lost"), {}, "data.root=DIR"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 60 else "",
 )
 def test_unclear_tables_are_refused_with_the_cause(folder, content, keys, message):
     with pytest.raises(UserError, match=re.escape(message)):
         _ = manifest(folder, content, **keys).task
+
+
+def test_a_table_that_excel_saved_on_windows_keeps_its_accents(folder):
+    corpus = manifest(
+        folder, text_of(delimiter=";").replace("鳥", "Müller\u2019s").encode("cp1252")
+    )
+    assert (
+        corpus.task.classes == ("Müller\u2019s", "café") and "Windows-1252" in corpus.notes("0")[0]
+    )
+
+
+def test_a_number_with_and_without_decimals_is_one_class(folder):
+    text = text_of().replace("鳥", "2").replace("café", "1").replace(",1,g0", ",1.0,g0")
+    assert manifest(folder, text).task.classes == ("1", "2")
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "end", "keys"),
+    [
+        ("t_start,t_end", "0.25", "1.25", {}),
+        ("From,To", "0,25", "1,25", {}),
+        ("start_ms,end_ms", "250", "1,250", {}),
+        ("start,end", "0.25", "1,250", {}),
+        ("offset,duration", "0.25", "1", {"start": "offset", "duration": "duration"}),
+    ],
+)
+def test_times_under_other_names_and_in_other_units(folder, header, start, end, keys):
+    corpus = manifest(folder, timed(start, end).replace("start,end", header), **keys)
+    if (header, end) == ("start,end", "1,250"):  # beside a decimal point, the comma marks thousands
+        with pytest.raises(UserError, match="past the end"):
+            _ = corpus.clips
+    else:
+        assert corpus.clips[0].times == (0.25, 1.25)
+
+
+def test_a_comma_in_a_time_is_settled_by_the_other_times_or_asked_about(folder, long_files):
+    assert (
+        manifest(folder, timed("900", "1,200"), root=str(long_files)).listing.clips[0].end == 1200
+    )
+    assert manifest(folder, timed("1,100", "1,200")).clips[0].end == 1.2
+    with pytest.raises(UserError, match="thousands or decimals"):
+        _ = manifest(folder, timed("1,100", "1,200"), root=str(long_files)).clips
+
+
+def test_raven_times_over_several_files_start_at_the_file_offset(folder):
+    header = ["Begin File", "label", "Begin Time (s)", "End Time (s)", "File Offset (s)"]
+    rows = [
+        [file, label, 1.5 * n + 0.5, 1.5 * n + 1, 0.5] for n, (file, label, *_) in enumerate(ROWS)
+    ]
+    assert {clip.times for clip in manifest(folder, text_of([header, *rows])).clips} == {(0.5, 1)}
+
+
+def test_a_missing_file_is_not_replaced_by_its_namesake(tmp_path):
+    rows = write_classes(tmp_path, lambda name, n: f"{name}/{n}.wav")
+    (tmp_path / "hum/3.wav").unlink()
+    path = write_csv(tmp_path / "t.csv", [["file", "label"], *(row[:2] for row in rows)])
+    with pytest.raises(UserError, match=r"hum/3\.wav: No such file"):
+        _ = Manifest(path=path).clips

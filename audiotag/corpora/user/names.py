@@ -1,0 +1,50 @@
+"""Names as people write them: of labels, columns, folders and the parts of a split."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from functools import lru_cache
+
+from audiotag.errors import UserError, suggest
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> tuple[str, ...]:
+    """In lower case. `isTest`, `is_test` and `Is Test` have the same words; `fold1` has two."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return tuple(re.findall(r"\d+|[^\W\d_]+", spaced.casefold()))
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def spelling(name: str) -> str:
+    """The same for names that differ only in case, spacing, encoding or a final full stop."""
+    letters = unicodedata.normalize("NFKC", whole_number(name)).casefold()
+    return re.sub(r"[\s_\x00-\x1f\u200b]|\.$", "", letters)
+
+
+def whole_number(cell: str) -> str:
+    """A spreadsheet writes some of a column's whole numbers as 1.0."""
+    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", cell)) else cell
+
+
+def are_numbered(names: Collection[str]) -> bool:
+    """Whether they differ only in numbers or single letters, as site1 and site2 do."""
+    stems = {tuple(w for w in words(name) if len(w) > 1 and not w.isdecimal()) for name in names}
+    return len(stems) == 1
+
+
+def pick(key: str, value: str | None, choices: Collection[str], what: str) -> list[str]:
+    """The choices that a key names, with commas between them and in any letter case."""
+    if not value:
+        return []
+    known = {spelling(choice): choice for choice in choices}
+    names = [value] if spelling(value) in known else value.strip("[]").split(",")
+    picked = []
+    for name in (name.strip().rstrip("/") for name in names):
+        if name not in choices and spelling(name) not in known:
+            raise UserError(f"data.{key}={name}: there is no such {what}. {suggest(name, choices)}")
+        picked.append(name if name in choices else known[spelling(name)])
+    return picked
