@@ -2,7 +2,7 @@
 _target_: audiotag.features.vary.Vary
 crop: 0.4  # of a scene's patch, for a network that takes any length; at least 75 frames
 mix_share: 0.5  # of a batch, that is mixed with another patch
-noise_share: 0.02  # of a batch, that is plain noise and has no class
+noise_share: 0.03  # of a batch, that is plain noise and has no class
 hiss_share: 0.3  # of a batch, that gets hiss 15 to 50 dB below its sound
 # The most that a patch is changed by:
 stretch: 0.2

@@ -78,7 +78,7 @@ def test_a_missing_file_and_a_small_disk_are_explained(server, tmp_path):
     archive = server.publish("a.tar.gz", tar_of())
     with pytest.raises(UserError, match="answered 404"):
         fetch_archives([replace(archive, url=f"{server.url}/b.tar.gz")], tmp_path)
-    with pytest.raises(UserError, match=r"GB free.*AUDIOTAG_CACHE"):
+    with pytest.raises(UserError, match=r"needs .* PB in .* free"):
         fetch_archives([replace(archive, size=10**16)], tmp_path)
     assert not server.requests
 
