@@ -30,10 +30,10 @@ def show(title: str, cost: Cost) -> None:
 
 def write_noise(path: Path, seconds: int, seed: int = 0) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    block = np.random.default_rng(seed).integers(-999, 999, SECONDS * RATE, np.int16)
+    rng = np.random.default_rng(seed)
     with soundfile.SoundFile(path, "w", RATE, 1) as file:
         for _ in range(seconds // SECONDS):
-            file.write(block)
+            file.write(rng.integers(-999, 999, SECONDS * RATE, np.int16))
     return path
 
 
@@ -57,6 +57,24 @@ def time_a_folder(folder: Path, files: int) -> Path:
     show("a finished run again", run(*train, *ONE_STEP))
     show("predict", run(*AUDIOTAG, "predict", model, data, "--output", folder / "scores.csv"))
     return model
+
+
+def time_a_table(folder: Path, rows: int) -> None:
+    """With a class for every 100 rows, so that anything of rows times classes shows."""
+    table, classes, per_file = folder / f"table{rows}/clips.csv", rows // 100, 10 * SECONDS
+    for number in range(rows // per_file):
+        write_noise(table.parent / f"{number}.wav", SECONDS, number)
+    labels = np.random.default_rng(0).permutation(rows) % classes
+    lines = (
+        f"{row // per_file}.wav,{row % per_file / 10},{(row % per_file + 1) / 10},class{label}\n"
+        for row, label in enumerate(labels)
+    )
+    table.write_text("file,start,end,label\n" + "".join(lines))
+    print(f"\n{rows:,} rows of 0.1 s in {classes:,} classes")
+    show("check", run(*AUDIOTAG, "check", table))
+    data = ("data=manifest", f"data.path={table}", "data.clip_seconds=0.4", "model.channels=4")
+    train = (*TRAIN, "+experiment=recommended", *data, f"output={table.parent}/runs", *ONE_STEP)
+    show("one training step and the test", run(*train))
 
 
 def time_a_model(folder: Path, model: Path) -> None:
@@ -112,6 +130,8 @@ def main() -> None:
         os.environ["AUDIOTAG_CACHE"] = str(folder / "cache")
         time_a_folder(folder, 1_000)
         time_a_model(folder, time_a_folder(folder, 10_000))
+        time_a_table(folder, 20_000)
+        time_a_table(folder, 200_000)
         time_sweeps(folder)
         time_reports(folder / "simulated")
 

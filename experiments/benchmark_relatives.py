@@ -71,7 +71,8 @@ def sources_of(prints: list[Fingerprint]) -> list[int]:
 
 
 def measure(folder: Path, scratch: Path, rng: np.random.Generator) -> None:
-    prints, alterations = [], []
+    prints: list[Fingerprint] = []
+    alterations: list[str] = []
     for path in find_audio(folder).audio:
         sound = Sound.open(path)
         samples = to_mono(np.hstack(list(sound)))[0]
