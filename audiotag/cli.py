@@ -96,6 +96,7 @@ def parser() -> argparse.ArgumentParser:
     argument = add_writing(commands.evaluate)
     _model_arguments(argument, runs_it=True)
     _data_arguments(argument, splits=False)
+    argument("--part", metavar="NAME", help="score only this part of your split, such as test")
     argument("--output", **files, help="also write scores as .csv, or metrics as .json")
 
     argument = add_writing(commands.export)

@@ -135,6 +135,7 @@ def predict(
 def evaluate(
     model: Path,
     data: Path,
+    part: str | None,
     output: list[Path],
     overwrite: bool,
     trust: bool,
@@ -149,8 +150,9 @@ def evaluate(
 
     tagger = load_model(model, trust, precision, device)
     with in_options():
-        corpus = corpus_from_options(data, options | {"group": "none", "fold": "none"})
-        evaluate(tagger, model_path(model), corpus, output, overwrite)
+        keys = {"group": "none", "fold": None if part else "none"}
+        corpus = corpus_from_options(data, options | keys)
+        evaluate(tagger, model_path(model), corpus, part, output, overwrite)
 
 
 def export(model: Path, file: Path, overwrite: bool, **options: Any) -> None:

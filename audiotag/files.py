@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -51,12 +51,12 @@ def whole_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Replace `path` only once the new content is complete and on disk."""
+def write_bytes(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """Replace `path` only once the new content, or all its pieces, is complete and on disk."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
     try:
         with draft.open("wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         require_lock(path.parent)

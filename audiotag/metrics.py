@@ -55,11 +55,11 @@ def _per_class(
     metric: Callable[[Tensor, Tensor], Tensor], scores: Tensor, targets: Tensor
 ) -> Tensor:
     values = torch.full((scores.shape[1],), torch.nan, device=scores.device)
-    for index, (column, truth) in enumerate(zip(scores.T, targets.T.long(), strict=True)):
+    for index, (column, truth) in enumerate(zip(scores.T, targets.T, strict=True)):
         if truth.any() and not truth.all():
             # torchmetrics takes scores outside [0, 1] for logits, and its sigmoid would tie them.
             ranks = column.unique(return_inverse=True)[1]
-            values[index] = metric(ranks / len(column), truth)
+            values[index] = metric(ranks / len(column), truth.long())
     return values
 
 

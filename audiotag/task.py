@@ -24,14 +24,16 @@ class Task:
         """The metric turned so that lower is better."""
         return score if self.kind == "tags" else 1 - score
 
-    def targets(self, labels: Iterable[Iterable[str]]) -> Tensor:
+    def targets(
+        self, labels: Iterable[Iterable[str]], dtype: torch.dtype = torch.float32
+    ) -> Tensor:
         """Each clip's labels -> (clips, classes) of 0 and 1"""
         labels = list(labels)
         columns = {name: column for column, name in enumerate(self.classes)}
-        targets = np.zeros((len(labels), len(columns)), np.float32)
+        targets = np.zeros((len(labels), len(columns)), bool)
         for row, names in enumerate(labels):
             targets[row, [columns[name] for name in names]] = 1
-        return torch.from_numpy(targets)
+        return torch.from_numpy(targets).to(dtype)
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Both (examples, classes); targets may be soft."""

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from audiotag.corpora.corpus import Corpus
@@ -87,6 +88,11 @@ class FoldAudio:
         return self.task.targets(clip.labels or () for clip in self.split.parts[part])
 
     @cached_property
+    def training_labels(self) -> Tensor:
+        """(clips, classes), as booleans: with thousands of classes, floats take gigabytes."""
+        return self.task.targets((clip.labels or () for clip in self.split.train), torch.bool)
+
+    @cached_property
     def rows(self) -> list[tuple[str, Clip, str]]:
         """Each clip, after its part and before a digest of its file's audio."""
         return [(part, clip, self.decoded.facts[clip.path].digest) for part, clip in self.split]
@@ -113,7 +119,7 @@ class FoldAudio:
                     "official folds stand as they are."
                 )
         notes += self.corpus.rate_notes(self.fold, self.sample_rate)
-        return notes + split.notes() + self.decoded.notes()
+        return notes + split.notes(self.task.classes) + self.decoded.notes()
 
     def account(self) -> Account:
         return self.corpus.account(self.split)

@@ -1,13 +1,13 @@
 """Training, validation and test parts."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from audiotag.data.clips import Clip
-from audiotag.errors import UserError
+from audiotag.errors import UserError, some
 
 # Leaving a class out of validation is as bad as missing its share by this much.
 ABSENCE_COST = 0.4**2
@@ -32,9 +32,13 @@ class Split:
             for clip in clips:
                 yield part, clip
 
-    def notes(self) -> list[str]:
+    def notes(self, classes: Collection[str] = ()) -> list[str]:
         counts = Counter(self.left_out.values())
-        return [f"{count} clip(s) were left out: {reason}." for reason, count in counts.items()]
+        notes = [f"{count} clip(s) were left out: {reason}." for reason, count in counts.items()]
+        trained = {label for clip in self.train for label in clip.labels or ()}
+        if untrained := sorted(set(classes) - trained):
+            notes.append(f"No training clip has {some(untrained)}, so the model cannot know it.")
+        return notes
 
     def without(self, reasons: Mapping[Clip, str]) -> "Split":
         if not reasons:

@@ -7,6 +7,8 @@ from pathlib import Path
 from audiotag.console import console, track
 from audiotag.corpora.user.corpus import UserCorpus
 from audiotag.corpora.user.names import spelling
+from audiotag.corpora.user.table_split import OTHER_SPLIT
+from audiotag.data.account import Account
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings, decode, describe_faults, lack_of_stereo
 from audiotag.errors import UserError, suggest
@@ -20,7 +22,12 @@ from audiotag.results.summary import print_scores
 
 
 def evaluate(
-    tagger: Tagger, model: Path, corpus: UserCorpus, output: list[Path], overwrite: bool
+    tagger: Tagger,
+    model: Path,
+    corpus: UserCorpus,
+    part: str | None,
+    output: list[Path],
+    overwrite: bool,
 ) -> None:
     """Bad files are named, and the rest are scored."""
     if odd := [path for path in output if path.suffix.lower() not in (".csv", ".json")]:
@@ -31,6 +38,8 @@ def evaluate(
     guard = OutputGuard("evaluate", overwrite, [model, *listing.inputs])
     guard.claim(output)
     listing.account.require_answers()
+    if part:
+        _keep_only(part, corpus)
     clips, form = _in_the_models_words(corpus, tagger), corpus.form(tagger.sample_rate, channels)
     facts, faults = corpus.decoded = decode(clips, corpus.store, form, verify=True)
     faults |= lack_of_stereo(clips, facts) if tagger.needs_stereo else {}
@@ -46,6 +55,7 @@ def evaluate(
     metrics = {"metric": task.metric, **measure(task, clips, scores)}
     metrics["notes"] = [
         *listing.notes,
+        *([] if part else _notes_on_a_split(listing.account)),
         *corpus.decoded.notes(),
         *_notes_on_seen_audio(RunFolder(model.parent), recordings),
         *chance_notes(task, metrics, scores, targets, "given"),
@@ -60,12 +70,29 @@ def evaluate(
     for path in output:
         with guard.open(path) as file:
             if path.suffix.lower() == ".csv":
-                file.write(clip_table(clips, task.classes, scores.tolist()))
+                file.writelines(clip_table(clips, task.classes, (row.tolist() for row in scores)))
             else:
                 text = json.dumps(metrics, indent=2, ensure_ascii=False) + "\n"
                 file.write(text.encode(errors="surrogateescape"))
     if corpus.faults:
         raise UserError(f"{describe_faults(corpus.faults)}\nThe scores above are without them.")
+
+
+def _keep_only(part: str, corpus: UserCorpus) -> None:
+    listing = corpus.listing
+    if not listing.parts.folds:
+        raise UserError(f"--part {part} would do nothing, as no split was found in {corpus.title}.")
+    if (fold := corpus.fold_named(part)) == "all":
+        return
+    others = (clip.origin for clip in listing.clips if clip.fold != fold)
+    listing.account.leave_out(listing.unit, others, f"not in the part {fold}")
+    listing.clips = [clip for clip in listing.clips if clip.fold == fold]
+
+
+def _notes_on_a_split(account: Account) -> list[str]:
+    if not any(entry.detail == OTHER_SPLIT for entry in account.entries.values()):
+        return []
+    return ["The table has a split, and all its parts are scored. To score one, add --part NAME."]
 
 
 def _notes_on_seen_audio(run: RunFolder, recordings: Recordings) -> list[str]:

@@ -44,6 +44,10 @@ class OutputGuard:
         """`path` appears only once it is complete. A draft with a given name outlasts a failure."""
         real = Path(os.path.realpath(path))  # a link stays, and its target is written
         draft = real.with_name(draft_name or f".{uuid.uuid4().hex[:12]}.draft")
+        if draft_name:
+            if draft.exists() and not self.overwrite and not self._known_digests(draft):
+                raise UserError(f"{draft} exists already. {self.remedy}")
+            self._record(draft, "unfinished")
         try:
             real.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
@@ -53,6 +57,8 @@ class OutputGuard:
             self._require_replaceable(path, real)  # the user may have edited it meanwhile
             self._record(real, file_digest(draft))
             draft.replace(real)
+            with suppress(OSError):
+                _ledger_path(draft).unlink()
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from error
         finally:

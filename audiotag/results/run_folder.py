@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -168,7 +168,11 @@ def _digest(path: Path) -> str:
     """Text is the same with either line end, as Git may change those."""
     if path.suffix == ".pt":
         return file_digest(path)[:32]
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:32]
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while lines := file.readlines(2**20):
+            digest.update(b"".join(lines).replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:32]
 
 
 def _digest_of_metrics(metrics: Mapping[str, Any]) -> str:
@@ -189,13 +193,15 @@ def write_clips(
 
 def clip_table(
     clips: Sequence[Clip], header: Sequence[str], rows: Iterable[Sequence[object]]
-) -> bytes:
-    """A CSV file that starts with each clip's file and, if any has them, its times."""
+) -> Iterator[bytes]:
+    """In pieces, a CSV file that starts with each clip's file and, if any has them, its times."""
     first = ["file", "start", "end"] if any(clip.times for clip in clips) else ["file"]
     lines = (
         [*(getattr(c, key) for key in first), *row] for c, row in zip(clips, rows, strict=True)
     )
-    return table_bytes(chain([[*first, *header]], lines))
+    yield table_bytes([[*first, *header]])
+    while piece := table_bytes(islice(lines, 1000)):
+        yield piece
 
 
 def find_runs(folder: Path) -> Iterator[RunFolder]:

@@ -44,7 +44,9 @@ class Bags:
         self.singles = torch.cat(lone) if lone else torch.empty(0, dtype=torch.long)
         self.short = [row for row, count in enumerate(clip_counts) if is_bag[row] and count == 2]
         self.long = [row for row, count in enumerate(clip_counts) if is_bag[row] and count > 2]
-        self.class_shares = torch.tensor(clip_counts).float() @ targets / sum(clip_counts)
+        rows, classes = targets.nonzero().T
+        weights = torch.tensor(clip_counts).float()[rows]
+        self.class_shares = classes.bincount(weights, targets.shape[1]).float() / sum(clip_counts)
 
     def draw(self, progress: float, score: ByClip) -> list[Tensor]:
         """An epoch's bags, each as its patches' numbers. `progress` runs from 0 to 1.

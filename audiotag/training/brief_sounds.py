@@ -34,7 +34,7 @@ def require_lasting_scenes(data: FoldAudio) -> None:
         usual.append(peaks.median(0).values)
         oddest.append(rises_of(peaks)[novelty_of(peaks).argmax()])
 
-    labels = data.targets("train")[rows].argmax(1)
+    labels = data.training_labels[rows].byte().argmax(1)
     groups = [data.split.train[row].group for row in rows]
     by_usual = _neighbour_agrees(torch.stack(usual), labels, groups)
     by_oddest = _neighbour_agrees(torch.stack(oddest), labels, groups)

@@ -75,7 +75,7 @@ class AudioDataModule(StageDataModule):
     def patches(self) -> PatchTable:
         """Made once the Tagger is on its device, where the features are computed."""
         front_end, patching = self.tagger.front_end, self.tagger.network.patching
-        recordings, targets = self.audio.recordings["train"], self.audio.targets("train")
+        recordings, targets = self.audio.recordings["train"], self.audio.training_labels
         table = PatchTable(recordings, targets, front_end, patching)
         table.prepare(front_end, self.tagger.device, self.loader)
         return table
@@ -102,7 +102,7 @@ class AudioDataModule(StageDataModule):
         return Bags(
             self.tagger.task,
             list(map(len, starts)),
-            self.audio.targets("train"),
+            self.audio.training_labels,
             len(patching.starts(front_end.clip_frames, patching.train_hop)),
             peaks=partial(
                 self._by_clip, lambda clips, _: front_end(clips, keep_level=True).amax(1)

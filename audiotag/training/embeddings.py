@@ -41,7 +41,7 @@ class Embeddings:
 
     def take(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
         numbers = numbers.to(self.values.device, non_blocking=True)
-        return self.values[numbers], self.targets[numbers]
+        return self.values[numbers], self.targets[numbers].float()
 
 
 class EmbeddingDataModule(StageDataModule):
@@ -54,7 +54,7 @@ class EmbeddingDataModule(StageDataModule):
             return shared_out(work, audio.recordings[part], "Extracting embeddings")
 
         embeddings = extract("train", patching.train_hop)
-        self.train = Embeddings(embeddings, audio.targets("train"), data.loader, tagger.device)
+        self.train = Embeddings(embeddings, audio.training_labels, data.loader, tagger.device)
         self.valid = extract("valid", patching.valid_hop)
         self.bags = data.bags
 

@@ -88,9 +88,6 @@ def _context(data: FoldAudio, settings: Settings) -> dict[str, Any]:
             f"Every test clip of {', '.join(seen)} shares its recording group with training "
             "clips, so this score does not show how it does on new recordings."
         )
-    trained = {label for clip in data.split.train for label in clip.labels or ()}
-    if untrained := [name for name in data.task.classes if name not in trained]:
-        notes.append(f"No training clip has {', '.join(untrained)}, so the model cannot know it.")
     if data.skipped:
         notes.append(f"{len(data.skipped)} unusable clip(s) were skipped; see skipped.csv.")
     if "debug" in choices:

@@ -54,11 +54,11 @@ class PatchTable:
         clips, positions = numbers // self.per_clip, numbers % self.per_clip
         if self.kept is not None:
             patches = self.patching.cut(self.kept, self.patching.train_hop)
-            return patches[clips, positions], self.targets[clips]
+            return patches[clips, positions], self.targets[clips].float()
         starts, samples, frames = self._locate(positions * self.patching.train_hop, self.margin)
         places = zip(clips.tolist(), starts.tolist(), strict=True)
         waveforms = np.stack([self._read(clip, start, samples) for clip, start in places])
-        return Excerpts(torch.from_numpy(waveforms), frames), self.targets[clips]
+        return Excerpts(torch.from_numpy(waveforms), frames), self.targets[clips].float()
 
     @torch.no_grad()
     def prepare(self, front_end: FrontEnd, device: torch.device, loader: Loader) -> None:

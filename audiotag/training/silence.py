@@ -17,7 +17,7 @@ def scores_for_silence(data: FoldAudio) -> Tensor:
         if (clip.times or recordings.facts[row].is_silent) and is_silent(recordings[row]):
             silent[[columns[name] for name in clip.labels or ()]] += 1
     if silent.any():
-        clips = data.targets("train").sum(0)
+        clips = data.training_labels.count_nonzero(0).float()
     scores = (2 * silent > clips).float()
     if task.kind == "tags":
         return scores

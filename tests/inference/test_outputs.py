@@ -13,9 +13,11 @@ import pytest
 from audiotag.inference import journal, outputs
 from audiotag.inference.tagger import Tagger
 from tests.helpers import (
+    PITCHES,
     call,
     folder_job,
     in_process,
+    read_rows,
     wait_until,
     write_classes,
     write_csv,
@@ -185,3 +187,24 @@ def test_save_as_always_holds_the_model_of_the_latest_command(here):
         folder_job(Path("in").absolute(), f"seed={n}", "save_as=ship.pt").run() for n in (1, 2, 1)
     ]
     assert Path("ship.pt").read_bytes() == runs[0].model.read_bytes() != runs[1].model.read_bytes()
+
+
+def test_a_file_with_the_name_of_the_draft_is_kept(here, capsys):
+    Path("z.csv.partial").write_text("mine")
+    assert in_process("predict", "run", "in", "--output", "z.csv") == 1
+    assert Path("z.csv.partial").read_text() == "mine"
+    assert "z.csv.partial exists already" in capsys.readouterr().err
+
+
+def test_evaluate_scores_one_part_of_a_split_if_asked(here, capsys):
+    rows = [
+        [f"in/{c}/{n}.wav", c, "test" if n > 7 else "train"] for c in PITCHES for n in range(10)
+    ]
+    write_csv(Path("split.csv"), [["file", "label", "split"], *rows])
+    assert in_process("evaluate", "run", "split.csv") == 0
+    assert "--part NAME" in capsys.readouterr().out
+    assert in_process("evaluate", "run", "split.csv", "--part=test", "--output=s.csv") == 0
+    assert [row["file"] for row in read_rows(Path("s.csv"))] == [
+        r[0] for r in rows if r[2] == "test"
+    ]
+    assert in_process("evaluate", "run", "labels.csv", "--part=test") == 1

@@ -46,7 +46,7 @@ class Check:
         self.notes = [
             *corpus.notes(fold),
             *corpus.rate_notes(fold, rate),
-            *split.notes(),
+            *split.notes(corpus.classes),
             f"Fold {fold} has {len(split.train)} training, {len(split.valid)} validation and "
             f"{len(split.test)} test clips.",
             f"Training cuts clips of {corpus.clip_seconds_for(fold):g} s at {rate} Hz.",
@@ -103,6 +103,7 @@ class Check:
             "set(s) of duplicates or overlapping files; a split keeps each on one side": (
                 self._relatives()
             ),
+            "recording(s) are there twice, with different labels": self._contradictions(),
             "group(s) cross folds; training leaves out their clips beyond the tested fold": [
                 f"{group}: folds {', '.join(sorted(of))}"
                 for group, of in folds.items()
@@ -133,6 +134,17 @@ class Check:
         return [
             some(sorted(digests), separator=" = " if len(set(digests.values())) == 1 else ", ")
             for digests in sets.values()
+        ]
+
+    def _contradictions(self) -> list[str]:
+        same = defaultdict(list)
+        for clip in self.clips:
+            if not (facts := self.facts[clip.path]).is_silent:
+                same[facts.digest, clip.times].append(clip)
+        return [
+            some([clip.file for clip in clips], separator=" = ")
+            for clips in same.values()
+            if len({clip.labels for clip in clips}) > 1
         ]
 
     def clip_named(self, name: str | None) -> Clip:

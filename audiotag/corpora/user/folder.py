@@ -9,15 +9,22 @@ from audiotag.audio.finding import NOT_AUDIO, Contents, find_audio
 from audiotag.corpora.user.corpus import Listing, UserCorpus
 from audiotag.corpora.user.labels import Labels, labels_of_folders
 from audiotag.corpora.user.layout import Layout
-from audiotag.corpora.user.locating import NOT_LISTED
-from audiotag.corpora.user.manifest import TABLE_SUFFIXES, Manifest
+from audiotag.corpora.user.locating import NOT_LISTED, Locator
+from audiotag.corpora.user.manifest import Manifest
 from audiotag.corpora.user.names import pick
-from audiotag.corpora.user.parts import NO_NAME, Parts, parts_in_file_names, says_fold
-from audiotag.data.account import Account
+from audiotag.corpora.user.parts import NO_NAME, Parts, says_fold
+from audiotag.corpora.user.split_in_names import parts_in_file_names, split_off_parts
+from audiotag.corpora.user.split_lists import parts_in_lists
+from audiotag.corpora.user.table import TABLE_SUFFIXES
+from audiotag.data.account import Account, Outcome
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import as_reason
 from audiotag.errors import UserError
 from audiotag.files import as_text
+
+
+class OnlyTables(UserError):
+    """The folder has no folders of classes, but tables that may hold the labels."""
 
 
 @dataclass(kw_only=True)
@@ -50,7 +57,11 @@ class Folder(UserCorpus):
         if not paths:
             raise self._no_classes("no audio in such folders", contents)
         layout = Layout(paths, self.layout, self.fold != "none", account)
-        folders = layout.classes
+        folders, parts_of_files = layout.classes, layout.parts
+        if not self.layout and (divided := split_off_parts(set(folders))):
+            if not parts_of_files and not self.fold:
+                parts_of_files = [divided[name][1] for name in folders]
+            folders = [divided[name][0] for name in folders]
         if not (classes := set(folders) - {NO_NAME}):
             raise self._no_classes("only folders that are parts of a split", contents)
         if len(classes) == 1 and self.fold != "none":
@@ -72,14 +83,25 @@ class Folder(UserCorpus):
             Clip(files[r], paths[files[r]], labels[folders[r]], groups[r], origin=files[r])
             for r in rows
         ]
-        names = [layout.parts[row] for row in rows] if layout.parts else None
-        if names is None and not self.fold and not self.layout:
-            names = parts_in_file_names([clip.file for clip in listing.clips], classes)
+        names = [parts_of_files[row] for row in rows] if parts_of_files else None
         parts = Parts()
-        if not account.questions:
-            with account.asking():
+        with account.asking():
+            if names is None and not self.fold:
+                names = self._split_beyond_folders(listing, contents, classes)
+            if not account.questions:
                 parts = self.settle(names, self.title, any(map(says_fold, set(names or ()))))
         return listing.with_parts(parts, names)
+
+    def _split_beyond_folders(
+        self, listing: Listing, contents: Contents, classes: set[str]
+    ) -> list[str] | None:
+        files, locator = [clip.file for clip in listing.clips], Locator(self.folder, False)
+        others = {self._name(path): path for path in _visible(contents)}
+        names = parts_in_lists(others, files, locator, listing.account)
+        for name, path in others.items():
+            if listing.account.entries["file", name].outcome == Outcome.USED:
+                listing.tables.append(path)
+        return names or (None if self.layout else parts_in_file_names(files, classes))
 
     def _name(self, path: Path) -> str:
         return as_text(path.relative_to(self.folder).as_posix())
@@ -96,8 +118,8 @@ class Folder(UserCorpus):
         # A whole class may be in a format that cannot be read, so such folders are named too.
         with_audio = {path.parent for path in contents.audio}
         with_audio |= {parent for folder in with_audio for parent in folder.parents}
-        visible = (path for path, reason in contents.other_files.items() if reason == NOT_AUDIO)
-        for folder in sorted({path.parent for path in visible} - with_audio - {self.folder}):
+        with_files = {path.parent for path in _visible(contents)}
+        for folder in sorted(with_files - with_audio - {self.folder}):
             account.leave_out("folder", [self._name(folder)], "holds no audio")
         return account
 
@@ -158,15 +180,18 @@ class Folder(UserCorpus):
             else Path(self.root or "", self._name(tables[0]))
         )
         faults = "".join(f" {fault}." for fault in list(contents.unreachable.values())[:3])
-        return UserError(
+        return (OnlyTables if tables else UserError)(
             f"data.root={self.root} needs a folder of audio files for each class, and has {found}."
             f"{faults} If a table holds the labels, use data=manifest data.path={table}."
         )
 
 
+def _visible(contents: Contents) -> list[Path]:
+    return [path for path, reason in contents.other_files.items() if reason == NOT_AUDIO]
+
+
 def _tables(contents: Contents) -> list[Path]:
-    visible = (path for path, reason in contents.other_files.items() if reason == NOT_AUDIO)
-    return [path for path in visible if path.suffix.lower() in TABLE_SUFFIXES]
+    return [path for path in _visible(contents) if path.suffix.lower() in TABLE_SUFFIXES]
 
 
 def _in_folders(paths: dict[str, Path], account: Account) -> dict[str, Path]:

@@ -17,6 +17,7 @@ from audiotag.errors import some
 PIECE_OF_RECORDING = re.compile(
     r"(.*?)(?:[ ._-](?:part|chunk|seg|segment|slice)[ _-]?(\d+))?", re.I
 )
+LEAST_COPIES = 3
 
 
 class Grouping:
@@ -145,10 +146,30 @@ class Grouping:
 
 
 def _series(clips: Sequence[Clip]) -> list[list[Path]]:
-    """Files named like a.wav, a_part1.wav and a_part2.wav, in that order."""
+    """Files named like a.wav, a_part1.wav and a_part2.wav, in that order, or a_pitch.wav too."""
+    stems = {
+        c.path: posixpath.splitext(posixpath.normpath(c.file))[0] for c in clips if not c.group
+    }
+    originals = _originals(set(stems.values()))
     pieces = defaultdict(set)
-    for clip in clips:
-        match = PIECE_OF_RECORDING.fullmatch(posixpath.splitext(posixpath.normpath(clip.file))[0])
-        if match and not clip.group:
-            pieces[match[1]].add((int(match[2] or -1), clip.path))
+    for path, stem in stems.items():
+        if match := PIECE_OF_RECORDING.fullmatch(originals.get(stem, stem)):
+            own = PIECE_OF_RECORDING.fullmatch(stem)
+            pieces[match[1]].add((int((own and own[2]) or -1), path))
     return [[path for _, path in sorted(files)] for files in pieces.values() if len(files) > 1]
+
+
+def _originals(stems: set[str]) -> dict[str, str]:
+    """For names that are another's with an ending, where several files were given that ending."""
+    by_ending: dict[str, dict[str, str]] = defaultdict(dict)
+    for stem in stems:
+        cuts = (mark.start() for mark in re.finditer(r"[ ._-](?=[^/]+$)", stem))
+        if cut := next((cut for cut in cuts if stem[:cut] in stems), None):
+            by_ending[stem[cut:]][stem] = stem[:cut]
+    # Numbers are left alone: dog_1 and dog_2 beside dog are more likely further recordings.
+    return {
+        stem: original
+        for ending, found in by_ending.items()
+        if len(found) >= LEAST_COPIES and re.search(r"[^\W\d_]", ending)
+        for stem, original in found.items()
+    }

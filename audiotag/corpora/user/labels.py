@@ -181,5 +181,5 @@ def labels_of_folders(names: Collection[str], where: str) -> dict[str, Labels]:
 def rival_spellings(classes: Iterable[str]) -> list[str]:
     spellings: dict[str, list[str]] = {}
     for name in sorted(classes):
-        spellings.setdefault(spelling(name), []).append(name)
+        spellings.setdefault(spelling(name).strip("?"), []).append(name)
     return [" and ".join(map(ascii, names)) for names in spellings.values() if len(names) > 1]

@@ -12,9 +12,10 @@ from audiotag.corpora.user.columns import Columns
 from audiotag.corpora.user.corpus import Listing, UserCorpus
 from audiotag.corpora.user.labels import Labels, read_labels
 from audiotag.corpora.user.locating import FileColumn, Locator
-from audiotag.corpora.user.parts import Parts
+from audiotag.corpora.user.parts import NO_NAME, Parts
 from audiotag.corpora.user.spare_columns import SpareColumns
-from audiotag.corpora.user.table import NoRecordings, Table, read_table
+from audiotag.corpora.user.split_in_names import split_off_parts
+from audiotag.corpora.user.table import TABLE_SUFFIXES, NoRecordings, Table, read_table
 from audiotag.corpora.user.table_split import TableSplit
 from audiotag.corpora.user.times import Span, ask_about_unnamed_times, read_times
 from audiotag.data.account import Account
@@ -22,7 +23,6 @@ from audiotag.data.clips import Clip
 from audiotag.errors import UserError, some
 from audiotag.files import as_text
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".ods")
 COLUMN_KEYS = ("file", "label", "group", "fold", "start", "end", "duration", "ignore")
 
 
@@ -86,6 +86,10 @@ class Manifest(UserCorpus):
             labels = read_labels(columns, self.separator)
         with account.asking():
             part_names, where, are_folds = split.read(files, labels or [()] * len(files), tables)
+            if divided := split_off_parts({name for of_row in labels for name in of_row}):
+                if not part_names and not self.fold:
+                    part_names = [divided[of[0]][1] if of else NO_NAME for of in labels]
+                labels = [tuple(sorted({divided[name][0] for name in of})) for of in labels]
             parts = self.settle(part_names, where, are_folds)
         spare = SpareColumns(columns, files, labels or range(len(files)), part_names)
         with account.asking():
@@ -122,7 +126,7 @@ class Manifest(UserCorpus):
                 tables[name] = read_table(path, locator.is_recording, self.encoding)
                 account.use("file", [name], "a table")
             except NoRecordings:
-                account.leave_out("file", [name], "a table that lists no recordings")
+                account.leave_out("file", [name], "not a table of recordings and their labels")
         if not tables:
             raise NoRecordings(f"data.path={self.path} holds no table that lists recordings.")
         names = [name for name, table in tables.items() for _ in table.lines]

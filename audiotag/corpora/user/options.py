@@ -3,20 +3,20 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 
 from audiotag.audio.finding import is_audio
 from audiotag.corpora.user.corpus import UserCorpus
-from audiotag.corpora.user.folder import Folder
+from audiotag.corpora.user.folder import Folder, OnlyTables
 from audiotag.corpora.user.manifest import Manifest
 from audiotag.errors import UserError
 from audiotag.parts import checked_arguments
 
 
 def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCorpus:
-    """A folder holds classes, or else tables if an option is given that only they take."""
+    """A folder holds classes, or else tables: if it has no classes, or an option is for tables."""
     given = {key: value for key, value in options.items() if value is not None}
     if not data.exists():
         raise UserError(f"{data} does not exist.")
@@ -28,16 +28,18 @@ def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCo
         or given.get("fold", "none") != "none"
     )
     if data.is_dir() and given.keys() <= for_folders and not names_a_column:
-        return Folder(**checked_arguments("data", Folder, given | {"root": str(data)}))
+        folder = Folder(**checked_arguments("data", Folder, given | {"root": str(data)}))
+        with suppress(OnlyTables):
+            _ = folder.listing
+            return folder
     if "layout" in given:
         raise UserError("--layout is for a folder of classes, and the other arguments for a table.")
     return Manifest(**checked_arguments("data", Manifest, given | {"path": str(data)}))
 
 
 def as_options(message: object) -> str:
-    text = re.sub(
-        r"use data=manifest data\.path=", "give that in place of the folder: ", str(message)
-    )
+    text = re.sub(r" To answer, use data=manifest .*?(?= To take)", "", str(message))
+    text = text.replace("use data=manifest data.path=FILE", "give it in place of the folder")
     text = re.sub(r"^data\.(path|root)=", "", text)
     return re.sub(r"(?<![\w/.])(?:data|features)\.(\w+)=", r"--\1=", text)
 

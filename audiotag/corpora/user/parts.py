@@ -5,12 +5,11 @@ Only a part that is clearly for training is trained on. Any other name is held o
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from enum import StrEnum
 from functools import lru_cache
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from audiotag.corpora.user.names import are_numbered, pick, spelling, whole_number, word_set, words
@@ -259,13 +258,3 @@ def _inside(outer: Sequence[str], inner: Sequence[str]) -> dict[str, set[str]]:
     for one, other in zip(outer, inner, strict=True):
         inside[one].add(other)
     return inside
-
-
-def parts_in_file_names(files: Sequence[str], classes: Collection[str]) -> list[str] | None:
-    """Each file's part, where many are named like train_001.wav and others are not."""
-    taken = {word for name in classes for word in words(name)}  # a class may be called train
-    telling = frozenset().union(*ROLE_WORDS.values()) - taken - {"out", "hold", "drop"}
-    stems = (words(PurePosixPath(file).stem) for file in files)
-    parts = [" ".join(filter(telling.__contains__, stem)) or NO_NAME for stem in stems]
-    training = sum(role_of(part) == Role.TRAIN for part in parts)
-    return parts if len(parts) / 3 <= training < len(parts) else None

@@ -18,8 +18,11 @@ import python_calamine
 
 from audiotag.audio.finding import has_audio_suffix
 from audiotag.corpora.user.names import word_set, words
+from audiotag.corpora.user.parts import NO_NAME
+from audiotag.corpora.user.split_in_names import part_named_in
 from audiotag.errors import UserError
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".ods")
 SEPARATORS = "\t,;| "  # tried in this order
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_BYTES = 500_000_000  # a million rows take about a tenth of this
@@ -44,6 +47,8 @@ class Table:
     header_lines: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # by column, from a row under the header
     notes: list[str] = field(default_factory=list)
+    # For each row, the last heading above it that names a part of a split, such as TEST SET.
+    headings: list[str] = field(default_factory=list)
 
     def at(self, row: int) -> str:
         return f"{self.name}, {self.lines[row]}"
@@ -69,6 +74,7 @@ class Table:
             whole.other_lines |= {f"{file} {line}": why for line, why in table.other_lines.items()}
             whole.units |= table.units
             whole.notes += table.notes
+            whole.headings += table.headings
             for column, cells in whole.columns.items():
                 cells += table.columns.get(column) or [""] * len(table.lines)
         return whole
@@ -97,6 +103,11 @@ def read_table(
         "and its label. Columns may be separated by commas, semicolons, tabs or spaces. If the "
         "names have no ending and the files lie elsewhere, name their folder with data.root=DIR."
     )
+
+
+def read_text(path: Path) -> str:
+    _require_small(path, path.stat().st_size)
+    return _text(path, path.read_bytes(), None)[0]
 
 
 def _readings(path: Path, encoding: str | None) -> tuple[dict[str, Callable[[], Rows]], list[str]]:
@@ -171,9 +182,14 @@ def _parquet(path: Path) -> dict[int, Any]:
 
 
 def _json(path: Path, text: str) -> dict[int, Any]:
-    """A list of objects, or an object on each line."""
+    """A list of objects, an object on each line, or a list of objects for each part."""
     line = 0
     try:
+        if re.match(r'\s*\{\s*"[^"]*"\s*:\s*\[\s*\{', text) and not re.search(r"\}\s*\n\{", text):
+            lists = json.loads(text)
+            if all(isinstance(rows, list) for rows in lists.values()):
+                named = ({"(list)": key, "": row} for key, rows in lists.items() for row in rows)
+                return dict(enumerate(named, 1))
         if text.lstrip().startswith("["):
             return dict(enumerate(json.loads(text), 1))
         records = {}
@@ -190,7 +206,7 @@ def _records(records: dict[int, Any]) -> Rows:
     def flat(record: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
         for key, value in record.items() if isinstance(record, dict) else [("value", record)]:
             if isinstance(value, dict):
-                yield from flat(value, f"{prefix}{key}.")
+                yield from flat(value, f"{prefix}{key}." if key else prefix)
             else:
                 yield prefix + key, _cell(value)
 
@@ -274,7 +290,14 @@ def _tabulate(
     columns = {name: [row[index] for row in body.values()] for index, name in enumerate(names)}
     other_lines = {f"line {line}": other[line] for line in sorted(other)}
     header_lines = [f"line {header_line}"] if header_line else []
-    return Table(str(path), [f"line {n}" for n in body], columns, other_lines, header_lines, units)
+    table = Table(str(path), [f"line {n}" for n in body], columns, other_lines, header_lines, units)
+    heading = ""
+    for line, row in rows.items():
+        if line in body:
+            table.headings.append(heading)
+        elif row != header and part_named_in(text := " ".join(row).strip()) != NO_NAME:
+            heading = text
+    return table
 
 
 def _swallowed_a_row(cell: str, separator: str, width: int) -> bool:

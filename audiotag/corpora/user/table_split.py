@@ -1,4 +1,4 @@
-"""Finds the user's split in a table: in a column of names, in 0/1 columns, or in its paths."""
+"""Finds the user's split in a table: in its columns, its headings, its name or its paths."""
 
 import posixpath
 from collections import defaultdict
@@ -7,20 +7,33 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from audiotag.corpora.user.columns import Columns, follows_from, is_named_label, say_the_same
+from audiotag.corpora.user.columns import (
+    Columns,
+    follows_from,
+    is_named_label,
+    is_named_ordinary,
+    say_the_same,
+)
 from audiotag.corpora.user.labels import Labels, holds_flags, read_flags
-from audiotag.corpora.user.names import spelling, words
+from audiotag.corpora.user.names import are_numbered, spelling, words
 from audiotag.corpora.user.parts import (
     MOST_PARTS,
     NO_NAME,
     Role,
     Verdict,
     judge_folders,
-    parts_in_file_names,
     role_of,
     says_fold,
 )
+from audiotag.corpora.user.split_in_names import (
+    part_named_in,
+    parts_in_file_names,
+    parts_in_names,
+    telling_words,
+)
 from audiotag.errors import UserError
+
+OTHER_SPLIT = "a split that is not used"
 
 
 class FoundSplit(NamedTuple):
@@ -38,11 +51,11 @@ class TableSplit:
         self.named = [
             name
             for name, cells in columns.free.items()
-            if name not in self.marks and not is_named_label(name) and _holds_parts(name, cells)
+            if name not in self.marks and not is_named_label(name) and holds_parts(name, cells)
         ]
         if key:
             others = [name for name, role in self.marks.items() if role != Role.UNUSED]
-            columns.leave_out([*self.named, *others], f"a split, but data.fold={key}")
+            columns.leave_out([*self.named, *others], OTHER_SPLIT)
             self.marks = {name: role for name, role in self.marks.items() if name not in others}
             self.named = columns.named("fold")
         columns.use([*self.named, *self.marks], "the split")
@@ -64,15 +77,29 @@ class TableSplit:
     ) -> FoundSplit:
         """`tables` names each row's table, where there are several."""
         table, stems = self.columns.table, [PurePosixPath(name).stem for name in tables]
+        classes = {name for of_row in set(labels) for name in of_row}
+        by_section = _parts_of_sections(stems, classes) or _parts_of_sections(
+            table.headings, classes
+        )
         names, where, column = None, table.name, self._column(labels)
         if column:
-            by_table = (stem if role_of(stem) else NO_NAME for stem in stems)
-            pairs = zip(table.columns[column], by_table, strict=True)
-            names, where = [cell or other for cell, other in pairs], f"{where}, column {column},"
+            cells = table.columns[column]
+            if len(set(cells)) > MOST_PARTS:  # such as train_001 and test_059
+                cells = parts_in_names(cells, ()) or cells
+            others = by_section or [stem if role_of(stem) else NO_NAME for stem in stems]
+            names = [cell or other for cell, other in zip(cells, others, strict=True)]
+            where = f"{where}, column {column},"
         elif not self.columns.keys["fold"] and {*self.marks.values()} <= {Role.UNUSED}:
-            is_by_table = len(set(stems)) > 1 and any(map(role_of, set(stems)))
-            names = stems if is_by_table else _parts_in_paths(files, labels)
-            where = f"{where}, in its paths,"
+            names = (
+                by_section
+                or _parts_in_folders(files, labels)
+                or parts_in_file_names(files, classes)
+                or self._parts_in_identifiers(classes)
+            )
+            # A few tables of the same classes may be a split whose names are not known to us.
+            is_few = 1 < len(set(stems)) <= 3 and not are_numbered(set(stems))
+            if not names and is_few and not follows_from(labels, stems):
+                names = stems
         if self.marks:
             names = self._with_marks(names or [self._unmarked_part()] * len(files))
         return FoundSplit(names, where, bool(column and says_fold(column)))
@@ -92,6 +119,15 @@ class TableSplit:
             )
         return named[0] if named else None
 
+    def _parts_in_identifiers(self, classes: set[str]) -> list[str] | None:
+        for name, cells in self.columns.free.items():
+            is_text = is_named_ordinary(name) or any(len(cell.split()) > 2 for cell in set(cells))
+            are_many = len(set(cells)) > MOST_PARTS
+            if are_many and not is_text and (parts := parts_in_names(cells, classes)):
+                self.columns.use([name], "the split")
+                return parts
+        return None
+
     def _unmarked_part(self) -> str:
         roles = self.marks.values()
         return str(next((r for r in (Role.TRAIN, Role.TEST) if r not in roles), Role.UNUSED))
@@ -108,17 +144,17 @@ def _is_named_split(column: str) -> bool:
     return says_fold(column) or bool({"split", "partition"}.intersection(words(column)))
 
 
-def _holds_parts(column: str, cells: Sequence[str]) -> bool:
+def holds_parts(column: str, cells: Sequence[str]) -> bool:
     """By its name, or by its values under any name."""
     values = set(cells) - {""}
-    if _is_named_split(column) or len(values) > MOST_PARTS:
+    if _is_named_split(column) or not 0 < len(values) <= MOST_PARTS:
         return _is_named_split(column)
     roles = [role_of(value) for value in values]
     has_training = Role.TRAIN in roles and roles.count(None) <= 2
     return all(roles) or has_training or all(map(says_fold, values))
 
 
-def _parts_in_paths(files: Sequence[str], labels: Sequence[Labels]) -> list[str] | None:
+def _parts_in_folders(files: Sequence[str], labels: Sequence[Labels]) -> list[str] | None:
     folders = [posixpath.normpath(file).split("/")[:-1] for file in files]
     classes = [";".join(of_row) for of_row in labels]
     for depth in range(max(map(len, folders))):
@@ -131,4 +167,13 @@ def _parts_in_paths(files: Sequence[str], labels: Sequence[Labels]) -> list[str]
         names = [NO_NAME if name in of_a_class else name for name in names]
         if judge_folders(names, classes, are_labels=True) != Verdict.NO_SPLIT:
             return names
-    return parts_in_file_names(files, {name for of_row in set(labels) for name in of_row})
+    return None
+
+
+def _parts_of_sections(titles: Sequence[str], classes: set[str]) -> list[str] | None:
+    """Each row's part, if the titles of its tables or of a table's sections name several."""
+    telling = telling_words(classes)
+    parts = {
+        t: t if role_of(t) and t not in classes else part_named_in(t, telling) for t in {*titles}
+    }
+    return [parts[title] for title in titles] if len(set(parts.values())) > 1 else None

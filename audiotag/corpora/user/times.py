@@ -6,7 +6,7 @@ from itertools import permutations
 
 from audiotag.corpora.user.columns import Columns, is_named_ordinary
 from audiotag.corpora.user.locating import FileColumn
-from audiotag.corpora.user.names import word_set, words
+from audiotag.corpora.user.names import spelling, word_set, words
 from audiotag.corpora.user.table import Table
 from audiotag.data.recordings import OVERHANG_SECONDS, lies_within
 from audiotag.errors import UserError, some
@@ -59,6 +59,12 @@ def read_times(columns: Columns, file_column: FileColumn) -> list[Span] | None:
                 "If the files are cut already, add data.start=none. Otherwise write seconds from "
                 "the start of each file."
             )
+        if not keys["start"] and _may_be_minutes(table, end, spans, lengths):
+            raise UserError(
+                f"{table.name}: all times in {start} and {end} lie in the first sixtieth of their "
+                "files, so they may be minutes. If so, write seconds or m:ss. If they are seconds, "
+                f"add data.start={start}."
+            )
     if is_cut:
         reason = "times in a longer recording; the files are cut already, as with data.start=none"
         columns.leave_out([start, end], reason)
@@ -99,11 +105,11 @@ def ask_about_unnamed_times(columns: Columns, file_column: FileColumn) -> None:
 def _named_for(edge: Collection[str], column: str) -> bool:
     """Whether the name says that it holds a start, or an end, and says nothing else."""
     own = set(words(column)) - NEUTRAL
-    return len(own) == 1 and own <= set(edge)
+    return spelling(column) in edge or (len(own) == 1 and own <= set(edge))
 
 
 def _mentions_an_edge(column: str) -> bool:
-    return bool((START | END).intersection(words(column)))
+    return bool((START | END).intersection([*words(column), spelling(column)]))
 
 
 def _holds_times(cells: Sequence[str]) -> bool:
@@ -148,7 +154,8 @@ def _decimal_marks(cells: Collection[str]) -> str:
 def _spans(
     table: Table, start: str, end: str, end_is_length: bool, decimal_mark: str
 ) -> list[Span]:
-    units = [_unit(table, start), _unit(table, end)]
+    is_range = "max" in words(end)  # `min` then means minimum, not minutes
+    units = [_unit(table, start, is_range), _unit(table, end, is_range)]
     spans: list[Span] = []
     for row, cells in enumerate(zip(table.columns[start], table.columns[end], strict=True)):
         first, last = (
@@ -166,8 +173,9 @@ def _spans(
     return spans
 
 
-def _unit(table: Table, column: str) -> float:
-    named = [*words(table.units.get(column, "")), *words(column)]
+def _unit(table: Table, column: str, is_range: bool) -> float:
+    own = [word for word in words(column) if not (is_range and word == "min")]
+    named = [*words(table.units.get(column, "")), *own]
     if odd := {"min", "minutes", "samples", "sample", "frames", "frame"}.intersection(named):
         raise UserError(
             f"{table.name} gives {column} in {odd.pop()}. Write seconds or milliseconds, or use "
@@ -189,6 +197,15 @@ def _seconds(cell: str, unit: float, decimal_mark: str) -> float | None:
 def _share_within(spans: Sequence[Span], lengths: Lengths) -> float:
     fits = [lies_within(*spans[row], seconds) for row, seconds in lengths.items()]
     return sum(fits) / len(fits) if fits else 1
+
+
+def _may_be_minutes(table: Table, end: str, spans: Sequence[Span], lengths: Lengths) -> bool:
+    """As are 1.30 for a minute and a half, or a spreadsheet's fractions of a day."""
+    has_unit = UNITS.keys() & {*words(end), *words(table.units.get(end, ""))}
+    if has_unit or any(":" in cell for cell in table.columns[end]):
+        return False
+    ends = [(last, seconds) for row, seconds in lengths.items() if (last := spans[row][1])]
+    return bool(ends) and all(60 * last <= seconds + OVERHANG_SECONDS for last, seconds in ends)
 
 
 def _are_cut_already(spans: Sequence[Span], lengths: Lengths) -> bool:

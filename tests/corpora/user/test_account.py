@@ -270,3 +270,14 @@ def test_test_files_set_neither_length_nor_rate_nor_channels(tmp_path):
         2,
     )
     assert job.run().read_metrics()["clips"] == 18
+
+
+def test_check_names_a_recording_with_two_labels_and_a_class_that_is_only_tested(tmp_path, capsys):
+    def pattern(name, number):
+        return f"{'test' if number > 6 or name == 'whistle' else 'train'}/{name}/{number}.wav"
+
+    write_classes(tmp_path, pattern)
+    (tmp_path / "train/beep/x.wav").write_bytes((tmp_path / "train/hum/0.wav").read_bytes())
+    assert in_process("check", tmp_path) == 0
+    printed = capsys.readouterr().out
+    assert "with different labels" in printed and "No training clip has whistle" in printed

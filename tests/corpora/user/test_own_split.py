@@ -1,5 +1,6 @@
 """The user's split stands, wherever it is written. A drawn one keeps together what belongs."""
 
+import json
 import random
 import re
 import shutil
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from audiotag import UserError
 from audiotag.corpora.user.folder import Folder
 from audiotag.corpora.user.manifest import Manifest
+from audiotag.corpora.user.options import corpus_from_options
 from tests.helpers import (
     PITCHES,
     call,
@@ -126,6 +128,7 @@ LAYOUTS = {
     "beside the classes": lambda name, n: f"{part(n, 'test/', '')}{name}/{n}.wav",
     "beside the files": lambda name, n: f"{name}/{part(n, 'holdout/', '')}{n}.wav",
     "in the files' names": lambda name, n: f"{name}/{part(n)}_{n}.wav",
+    "in the held-out files' names": lambda name, n: f"{name}/{n}{part(n, '_holdout', '')}.wav",
 }
 
 
@@ -277,3 +280,110 @@ def test_silent_files_are_not_one_group(tmp_path):
     for number in range(1, 10):
         shutil.copy(silent, silent.with_stem(str(number)))
     assert len({clip.group for clip in Folder(root=str(tmp_path)).clips}) == 40
+
+
+@pytest.mark.parametrize(
+    ("training", "held_out", "keys"),
+    [
+        ("birds_train", "birds_test", {}),
+        ("labels", "holdout_labels", {}),
+        ("fold1_train", "fold1_evaluate", {}),
+        ("lernen", "pruefen", {"train": "lernen"}),
+    ],
+)
+def test_a_split_into_tables_stands_or_is_asked_about(tmp_path, training, held_out, keys):
+    rows = write_classes(tmp_path, lambda name, n: f"audio/{PITCHES[name] + n}.wav")
+    for stem in (training, held_out):
+        own = [row[:2] for row in rows if part(row[2], held_out, training) == stem]
+        write_csv(tmp_path / f"{stem}.csv", [["file", "label"], *own])
+    assert numbers_by_part(Manifest(path=str(tmp_path), **keys)) == LAST_THREE
+    assert numbers_by_part(corpus_from_options(tmp_path, keys)) == LAST_THREE
+    if keys:
+        with pytest.raises(UserError, match=r"data\.train=lernen"):
+            parts_of(Manifest(path=str(tmp_path)))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("TRAINING SET", "TEST SET"), ("", "# held out until the end")]
+)
+def test_headings_between_the_rows_are_a_split(flat, first, second):
+    folder, rows = flat
+    sections = [[row[:2] for row in rows if (row[2] > 6) == later] for later in (False, True)]
+    lines = [["file", "label"], [first], *sections[0], [second], *sections[1]]
+    assert numbers_by_part(Manifest(path=write_csv(folder / "t.csv", lines))) == LAST_THREE
+    titled = [["Our test corpus"], lines[0], *sections[0], ["# a new recorder"], *sections[1]]
+    assert parts_of(Manifest(path=write_csv(folder / "t.csv", titled))) == parts_of(table(flat, {}))
+
+
+@pytest.mark.parametrize("column", ["id", "split"])
+def test_numbered_names_of_parts_are_a_split(flat, column):
+    numbers = iter(range(99))
+    corpus = table(flat, {column: lambda n: f"{part(n)}_{next(numbers):03}"})
+    assert numbers_by_part(corpus) == LAST_THREE
+
+
+def test_a_json_list_for_each_part_is_a_split(flat):
+    folder, rows = flat
+    lists = {"train": [], "test": []}
+    for file, name, number in rows:
+        lists[part(number)].append({"file": file, "label": name})
+    (folder / "t.json").write_text(json.dumps(lists, indent=1))
+    assert numbers_by_part(Manifest(path=str(folder / "t.json"))) == LAST_THREE
+
+
+@pytest.mark.parametrize("form", ["{}_{}", "{1}-{0}", "{} ({})"])
+def test_a_part_in_the_name_of_each_class_is_a_split(tmp_path, form):
+    rows = write_classes(tmp_path / "in", lambda name, n: f"{form.format(name, part(n))}/{n}.wav")
+    labelled = [[f"in/{file}", file.split("/")[0]] for file, _, _ in rows]
+    path = write_csv(tmp_path / "t.csv", [["file", "label"], *labelled])
+    for corpus in (Folder(root=str(tmp_path / "in")), Manifest(path=path)):
+        assert numbers_by_part(corpus) == LAST_THREE and corpus.classes == set(PITCHES)
+
+
+def test_one_name_with_the_word_test_is_no_split(tmp_path):
+    classes = dict(zip(["siren", "siren_test", "freight_train"], PITCHES.values(), strict=True))
+    write_classes(tmp_path, lambda name, n: f"{name}/{n}.wav", classes=classes)
+    write_wav(tmp_path / "siren/holdout.wav", call(150, 0.5, seed=99), 8000)
+    corpus = Folder(root=str(tmp_path))
+    assert corpus.classes == set(classes) and len(corpus.folds) == 5
+
+
+@pytest.mark.parametrize("name", ["testing_list.txt", "meta/holdout.lst", "split.csv"])
+def test_a_list_among_the_class_folders_is_a_split(tmp_path, name):
+    rows = write_classes(tmp_path, lambda name, n: f"{name}/{n}.wav")
+    (tmp_path / "notes on the test.txt").write_text("Nothing unusual, so far.")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    lines = [[file] for file, _, number in rows if number > 6]
+    if name == "split.csv":
+        lines = [["file", "set"], *([file, part(number)] for file, _, number in rows)]
+    write_csv(tmp_path / name, lines)
+    corpus = Folder(root=str(tmp_path))
+    assert numbers_by_part(corpus) == LAST_THREE
+    assert corpus.listing.account.entries["file", name] == ("used", "the split")
+    assert len(Folder(root=str(tmp_path), fold="none").folds) == 5
+
+    (tmp_path / "train.txt").write_text("hum/9.wav\n")
+    with pytest.raises(UserError, match=r"hum/9.wav in \w+, but it is in \w+ too"):
+        parts_of(Folder(root=str(tmp_path)))
+
+
+def test_copies_that_are_named_after_their_recording_stay_with_it(tmp_path):
+    write_classes(tmp_path, lambda name, n: f"{name}/{n // 2}{'_pitch' if n % 2 else ''}.wav")
+    assert len({clip.group for clip in Folder(root=str(tmp_path)).clips}) == 15
+
+
+def test_times_in_minutes_are_asked_about_and_t_min_is_not_minutes(tmp_path):
+    write_wav(tmp_path / "night.wav", call(0, 200, 2000), 2000)
+
+    def spans(names, times, **keys):
+        rows = [["night.wav", label, *of] for label, of in zip("ab", times, strict=True)]
+        path = write_csv(tmp_path / "t.csv", [["file", "label", *names], *rows])
+        listing = Manifest(path=path, **keys).listing
+        listing.account.require_answers()
+        return [clip.times for clip in listing.clips]
+
+    assert spans(["t_min", "t_max"], [[5, 9], [90, 95]]) == [(5, 9), (90, 95)]
+    minutes = [["0.05", "0.12"], ["2.50", "3.10"]]
+    with pytest.raises(UserError, match=r"may be minutes.*data\.start=start"):
+        spans(["start", "end"], minutes)
+    assert spans(["start", "end"], minutes, start="start") == [(0.05, 0.12), (2.5, 3.1)]

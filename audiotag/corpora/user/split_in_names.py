@@ -1,0 +1,56 @@
+"""A split that is written inside longer names, such as dog_test.wav or birds_train.csv."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
+
+from audiotag.corpora.user.names import words
+from audiotag.corpora.user.parts import LARGEST_FOLD_SHARE, NO_NAME, ROLE_WORDS, Role, role_of
+
+# Without those that often mean something else by themselves.
+PART_WORDS = frozenset().union(*ROLE_WORDS.values()) - {"out", "hold", "held", "drop"}
+LEAST_HELD_OUT = 0.05  # fewer names than this share are not a part, but such as mic_test.wav
+
+
+def part_named_in(name: str, telling: Collection[str] = PART_WORDS) -> str:
+    """`birds_train` gives `train`, and a name with no word for a part gives NO_NAME."""
+    own = re.sub(r"\b(hold|held) out\b", r"\1out", " ".join(words(name))).split()
+    return " ".join(word for word in own if word in telling) or NO_NAME
+
+
+def telling_words(classes: Collection[str]) -> frozenset[str]:
+    """A class may be called train."""
+    return PART_WORDS - {word for name in classes for word in words(name)}
+
+
+def parts_in_names(names: Sequence[str], classes: Collection[str]) -> list[str] | None:
+    """Each name's part, if many say that they are for training or some that they are held out."""
+    telling = telling_words(classes)
+    parts = [part_named_in(name, telling) for name in names]
+    roles = Counter(map(role_of, parts))
+    held_out = roles[Role.TEST] + roles[Role.VALID]
+    has_training = len(parts) / 3 <= roles[Role.TRAIN] < len(parts)
+    has_held_out = LEAST_HELD_OUT <= held_out / len(parts) <= LARGEST_FOLD_SHARE
+    return parts if has_training or has_held_out else None
+
+
+def parts_in_file_names(files: Sequence[str], classes: Collection[str]) -> list[str] | None:
+    return parts_in_names([PurePosixPath(file).stem for file in files], classes)
+
+
+def split_off_parts(labels: Collection[str]) -> dict[str, tuple[str, str]]:
+    """Each label's class and part, if most classes come as dog_train and dog_test do."""
+    found = {label: _class_and_part(label) for label in labels}
+    roles = defaultdict(set)
+    for name, part in found.values():
+        roles[name].add(role_of(part))
+    divided = sum(len(of) > 1 and bool(of & {Role.TEST, Role.VALID}) for of in roles.values())
+    return found if divided >= max(2, len(roles) / 2) else {}
+
+
+def _class_and_part(label: str) -> tuple[str, str]:
+    for pattern in (r"(?P<name>.+?)[\W_]+(?P<part>[^\W_]+)\W*", r"(?P<part>.+?)[\W_]+(?P<name>.+)"):
+        if (match := re.fullmatch(pattern, label)) and role_of(match["part"]):
+            return match["name"], match["part"]
+    return label, NO_NAME
