@@ -8,7 +8,7 @@ their audio. The second is altered, and all are searched together.
 
 import argparse
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -73,6 +73,7 @@ def sources_of(prints: list[Fingerprint]) -> list[int]:
 def measure(folder: Path, scratch: Path, rng: np.random.Generator) -> None:
     prints: list[Fingerprint] = []
     alterations: list[str] = []
+    files: list[str] = []
     for path in find_audio(folder).audio:
         sound = Sound.open(path)
         samples = to_mono(np.hstack(list(sound)))[0]
@@ -84,6 +85,7 @@ def measure(folder: Path, scratch: Path, rng: np.random.Generator) -> None:
         if is_silent(samples[None, half : 2 * half]):  # they would share no audio
             continue
         alterations.append(list(ALTERATIONS)[len(alterations) % len(ALTERATIONS)])
+        files.append(path.name)
         for save, piece in (
             (save_wav, samples[: 2 * half]),
             (ALTERATIONS[alterations[-1]], samples[half:]),
@@ -93,12 +95,17 @@ def measure(folder: Path, scratch: Path, rng: np.random.Generator) -> None:
 
     sources = np.reshape(sources_of(prints), (-1, 2))  # (pairs, 2)
     is_found, names = sources[:, 0] == sources[:, 1], np.array(alterations)
-    pairs_in = Counter(source for pair in sources.tolist() for source in set(pair))
-    joined = sum(pairs_in[source] > 1 for source in sources.flat)
+    files_in = defaultdict(set)
+    for file, source in zip(np.repeat(files, 2).tolist(), sources.flat, strict=True):
+        files_in[source].add(file)
+    joined = sum(len(files_in[source]) > 1 for source in sources.flat)
     print(f"\n{folder}: {len(sources)} pairs, {is_found.mean():.1%} found")
     for name in ALTERATIONS:
         print(f"  {name:<16}{is_found[names == name].mean():7.1%}")
     print(f"  {joined} of {sources.size} slices were joined to another recording's")
+    for of_source in files_in.values():
+        if len(of_source) > 1:
+            print("   ", *sorted(of_source))
 
 
 def main() -> None:

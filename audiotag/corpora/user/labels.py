@@ -53,6 +53,8 @@ def _label_columns(columns: Columns) -> list[str]:
     if named:
         return named[:1]
 
+    if not free:
+        raise UserError(f"{where} has no column left that could hold the labels. Add one.")
     flags = [name for name in free if holds_flags(free[name])]
     # Beside 0/1 columns, another could be the label or one more class, and one of them a remark.
     doubtful = [name for name in free if name not in flags and _may_be_a_label(name, free[name])]
