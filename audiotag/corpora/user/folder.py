@@ -97,7 +97,7 @@ class Folder(UserCorpus):
     ) -> list[str] | None:
         files, locator = [clip.file for clip in listing.clips], Locator(self.folder, False)
         others = {self._name(path): path for path in _visible(contents)}
-        names = parts_in_lists(others, files, locator, listing.account)
+        names = parts_in_lists(others, listing.clips, locator, listing.account)
         for name, path in others.items():
             if listing.account.entries["file", name].outcome == Outcome.USED:
                 listing.tables.append(path)

@@ -4,27 +4,32 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from audiotag.corpora.user.locating import Locator
+from audiotag.corpora.user.names import spelling
 from audiotag.corpora.user.parts import NO_NAME
 from audiotag.corpora.user.split_in_names import part_named_in
 from audiotag.corpora.user.table import TABLE_SUFFIXES, NoRecordings, read_table, read_text
 from audiotag.corpora.user.table_split import holds_parts
 from audiotag.data.account import Account
+from audiotag.data.clips import Clip
 from audiotag.errors import UserError, some
+from audiotag.results.run_folder import is_a_runs_file
 
-LIST_SUFFIXES = ("", ".txt", ".lst", ".list", ".csv", ".tsv")
+LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv")
 
 
 def parts_in_lists(
-    others: Mapping[str, Path], files: Sequence[str], locator: Locator, account: Account
+    others: Mapping[str, Path], clips: Sequence[Clip], locator: Locator, account: Account
 ) -> list[str] | None:
-    """Each file's part, if any of the `others` beside them gives some of them one."""
-    sidecars = {Path(file).stem for file in files}
+    """Each clip's part, if any of the other files in the folder gives some of them one."""
+    recordings = {clip.path.stem for clip in clips}
+    classes = {spelling(name) for clip in clips for name in clip.labels or ()}
     parts: dict[str, str] = {}
     for name, path in others.items():
-        if path.stem in sidecars:
+        is_an_annotation = path.name.split(".")[0] in recordings or path.stem in recordings
+        if is_an_annotation or is_a_runs_file(path):
             continue
         advice = f"Correct it, or leave it out with data.ignore={path.name}."
-        for cells, part in _rows(path, locator):
+        for cells, part in _rows(path, locator, classes):
             found = next(filter(None, (locator.search(cell, cells) for cell in cells)), [])
             if len(found) > 1:
                 raise UserError(f"{name} lists a file that could be {some(found, 3)}. {advice}")
@@ -34,10 +39,10 @@ def parts_in_lists(
                     raise UserError(
                         f"{name} puts {file} in {part}, but it is in {parts[file]} too. {advice}"
                     )
-    return [parts.get(file, NO_NAME) for file in files] if parts else None
+    return [parts.get(clip.file, NO_NAME) for clip in clips] if parts else None
 
 
-def _rows(path: Path, locator: Locator) -> Iterator[tuple[Sequence[str], str]]:
+def _rows(path: Path, locator: Locator, classes: set[str]) -> Iterator[tuple[Sequence[str], str]]:
     """Cells of which one may name a recording, and the part that they belong to."""
     suffix, named = path.suffix.lower(), part_named_in(path.stem)
     if suffix in (*TABLE_SUFFIXES, ".txt"):
@@ -49,7 +54,8 @@ def _rows(path: Path, locator: Locator) -> Iterator[tuple[Sequence[str], str]]:
                 raise
         else:
             for column, cells in columns.items():
-                if holds_parts(column, cells):
+                are_labels = classes.issuperset(map(spelling, set(cells)))  # such as `train`
+                if holds_parts(column, cells) and not are_labels:
                     rows = zip(*columns.values(), strict=True)
                     yield from zip(rows, (cell or NO_NAME for cell in cells), strict=True)
                     return

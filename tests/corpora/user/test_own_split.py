@@ -17,6 +17,7 @@ from audiotag.corpora.user.options import corpus_from_options
 from tests.helpers import (
     PITCHES,
     call,
+    folder_job,
     parts_of,
     write_classes,
     write_csv,
@@ -387,3 +388,12 @@ def test_times_in_minutes_are_asked_about_and_t_min_is_not_minutes(tmp_path):
     with pytest.raises(UserError, match=r"may be minutes.*data\.start=start"):
         spans(["start", "end"], minutes)
     assert spans(["start", "end"], minutes, start="start") == [(0.05, 0.12), (2.5, 3.1)]
+
+
+def test_other_tables_among_the_class_folders_are_no_split(tmp_path):
+    classes = dict(zip(["train", "bus", "tram"], PITCHES.values(), strict=True))
+    rows = write_classes(tmp_path / "in", lambda name, n: f"{name}/{n}.wav", classes=classes)
+    expected = parts_of(Folder(root=str(tmp_path / "in")))
+    write_csv(tmp_path / "in/vehicles.csv", [["file", "vehicle"], *(row[:2] for row in rows)])
+    folder_job(tmp_path / "in", "fold=1").run().path.rename(tmp_path / "in/run")
+    assert parts_of(Folder(root=str(tmp_path / "in"))) == expected
