@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from audiotag.corpora.download import Archive
-from audiotag.corpora.named import NamedCorpus, damaged
-from audiotag.corpora.user.table import read_table
+from audiotag.corpora.named import NamedCorpus
 from audiotag.data.clips import Clip
 from audiotag.task import Task
 
@@ -50,13 +49,8 @@ class Esc50(NamedCorpus):
     def read(self) -> list[Clip]:
         moved = not (self.folder / self.landmark).exists()
         path = self.folder / ("meta.csv" if moved else self.landmark)
-        table = read_table(path)
-        if not set(COLUMNS) <= table.columns.keys():
-            raise damaged(path, f"needs the columns {', '.join(COLUMNS)}")
         clips = []
-        for name, label, source, fold in zip(*map(table.filled_cells, COLUMNS), strict=True):
-            if label not in self.task.classes or fold not in self.folds:
-                raise damaged(path, f"gives {name} the class {label!r} and the fold {fold!r}")
+        for name, label, source, fold in self.listed_rows(path, COLUMNS):
             file = f"audio/{name.removeprefix('audio/')}"
             clips.append(Clip(file, self.folder / file, (label,), source, fold))
         return clips

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.download import Archive, DownloadError, fetch_archives
+from audiotag.corpora.user.table import read_table
 from audiotag.errors import UserError
 from audiotag.files import cache_folder
 
@@ -41,6 +42,17 @@ class NamedCorpus(Corpus):
     def candidates(self, root: Path) -> list[tuple[Path, str]]:
         """Where the corpus may be, each with the file that would show it."""
         return [(root, self.landmark), (root / self.folder_name, self.landmark)]
+
+    def listed_rows(self, path: Path, columns: Sequence[str]) -> list[tuple[str, ...]]:
+        """From a table whose `columns` are each clip's file, class, source recording and fold."""
+        table = read_table(path)
+        if not set(columns) <= table.columns.keys():
+            raise damaged(path, f"needs the columns {', '.join(columns)}")
+        rows = list(zip(*map(table.filled_cells, columns), strict=True))
+        for name, label, _, fold in rows:
+            if label not in self.task.classes or fold not in self.folds:
+                raise damaged(path, f"gives {name} the class {label!r} and the fold {fold!r}")
+        return rows
 
     def download(self, archives: Sequence[Archive]) -> Path:
         folder = cache_folder() / "downloads" / self.folder_name

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from audiotag.corpora.named import NamedCorpus, damaged
-from audiotag.corpora.user.table import read_table
+from audiotag.corpora.named import NamedCorpus
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
 from audiotag.task import Task
@@ -43,13 +42,8 @@ class UrbanSound8K(NamedCorpus):
         is_flat = not (self.folder / self.landmark).exists()
         path = self.folder / ("UrbanSound8K.csv" if is_flat else self.landmark)
         audio = "audio/" if (self.folder / "audio").is_dir() else ""
-        table = read_table(path)
-        if not set(COLUMNS) <= table.columns.keys():
-            raise damaged(path, f"needs the columns {', '.join(COLUMNS)}")
         clips = []
-        for name, label, source, fold in zip(*map(table.filled_cells, COLUMNS), strict=True):
-            if label not in self.task.classes or fold not in self.folds:
-                raise damaged(path, f"gives {name} the class {label!r} and the fold {fold!r}")
+        for name, label, source, fold in self.listed_rows(path, COLUMNS):
             file = f"fold{fold}/{name}"
             clips.append(
                 Clip(f"audio/{file}", self.folder / (audio + file), (label,), source, fold)

@@ -43,7 +43,9 @@ def plot_features(clip: Clip, file: BinaryIO) -> None:
             limit = float(np.percentile(image.abs(), 99)) or 1
             style = {"cmap": "magma"} if is_mel else {"cmap": "RdBu_r", "clim": (-limit, limit)}
             extent = (0, seconds, 0, len(image) if is_mel else rate / 2000)
-            shown = axes.imshow(image, origin="lower", aspect="auto", extent=extent, **style)
+            shown = axes.imshow(
+                image.numpy(), origin="lower", aspect="auto", extent=extent, **style
+            )
             axes.set_title(title, loc="left", fontsize=10)
             axes.set_ylabel("mel band" if is_mel else "kHz")
             figure.colorbar(shown, ax=axes, pad=0.01)
