@@ -19,6 +19,7 @@ BLOCK_VALUES = 1 << 19
 UNCOMPRESSED_SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b".snd", b"caff")
 BIG_ENDIAN_FORMATS = ("AIFF", "AU", "CAF")
 OGG_STREAM_START = re.compile(b"OggS\x00\x02")
+OGG_HOLE = re.compile("reports a hole|Corrupted bitstream")  # in libsndfile's log
 # How libsndfile's log gives a size that the header states, and the size that the file has.
 WRONG_SIZE = re.compile(
     r"^\s*(?:data|SSND|riff|Riff size|Data Size) *: (\d+) \(should be (\d+)\)", re.M
@@ -29,6 +30,8 @@ TAG_SIGNATURES = (b"ID3", b"TAG", b"APETAGEX", b"LIST")
 PADDING_BYTES = 64  # so few bytes after the audio are not more audio
 # In seconds. Timestamps are rounded, and a stated length may include the encoder's padding.
 SHORTEST_GAP, LONGEST_GAP, LENGTH_TOLERANCE = 0.02, 600, 0.25
+WITHOUT_TIMESTAMPS = ("mp3", "aac")
+SKIPPED = "has damaged parts, which were skipped"
 
 
 class DecodingError(Exception):
@@ -110,17 +113,33 @@ def _ogg(file: io.FileIO, size: int, findings: Findings) -> Iterator[Block]:
     """An Ogg file may be a chain of streams, of which libsndfile would read only the first."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         starts = [match.start() for match in OGG_STREAM_START.finditer(content)]
+    seconds = 0.0
     for start, stop in pairwise([*starts, size]):
         with _open(file, start, stop) as sound:
             findings.stated_samples, samples = sound.frames, 0
+            at_opening = len(sound.extra_info)
             for block in _blocks(sound):
+                # libsndfile would close the hole, and then read what follows it a second time.
+                if OGG_HOLE.search(sound.extra_info, at_opening):
+                    findings.note(SKIPPED, True)
+                    file.seek(0)
+                    yield from _after(seconds, _ffmpeg(file, size, findings))
+                    return
                 samples += block.waveform.shape[1]
+                seconds += block.waveform.shape[1] / block.rate
                 yield block
             log = sound.extra_info
             if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
                 findings.note("is cut short, and was read up to the cut", True)
-            elif samples < sound.frames or "hole" in log:
-                findings.note("has damaged parts, which were skipped", True)
+            elif samples < sound.frames:
+                findings.note(SKIPPED, True)
+
+
+def _after(seconds: float, blocks: Iterator[Block]) -> Iterator[Block]:
+    for rate, waveform in blocks:
+        if (skipped := max(0, round(seconds * rate))) < waveform.shape[1]:
+            yield Block(rate, waveform[:, skipped:])
+        seconds -= waveform.shape[1] / rate
 
 
 def _uncompressed(file: io.FileIO, size: int, findings: Findings) -> Iterator[Block]:
@@ -217,6 +236,8 @@ def _read_stream(container: Any, stream: Any, size: int, findings: Findings) -> 
 
     rate, seconds = stream.codec_context.sample_rate, 0.0
     stated = (stream.duration or 0) * (stream.time_base or 0)
+    if container.format.name == "caf":  # its duration follows from the file's size
+        stated = max(stated, stream.frames / max(rate, 1))
     findings.stated_samples = int(stated * rate) or (container.duration or 0) * rate // av.time_base
     if len(container.streams) == 1:  # a video may be longer than its sound
         stated = findings.stated_samples / max(rate, 1)
@@ -229,7 +250,7 @@ def _read_stream(container: Any, stream: Any, size: int, findings: Findings) -> 
                 seconds += block.samples / rate
                 yield Block(rate, block.to_ndarray().reshape(-1, channels).T)
     # Without a header, which also gives a start time, an MP3's or AAC's length is an estimate.
-    is_estimate = container.format.name in ("mp3", "aac") and not stream.start_time
+    is_estimate = container.format.name in WITHOUT_TIMESTAMPS and not stream.start_time
     tolerance = SHORTEST_GAP if container.format.name == "flac" else LENGTH_TOLERANCE
     if not is_estimate and seconds < stated - tolerance:
         findings.note(f"holds {seconds:.2f} s, where its header says {float(stated):.2f} s", True)
@@ -249,7 +270,9 @@ def _frames(container: Any, stream: Any, size: int, findings: Findings) -> Itera
             try:
                 yield from packet.decode()
             except av.FFmpegError:
-                findings.note("has damaged parts, which were skipped", True)
+                keeps_time = container.format.name not in WITHOUT_TIMESTAMPS
+                shift = "" if keeps_time else ", so later sounds may come too early"
+                findings.note(SKIPPED + shift, True)
     except av.FFmpegError:
         findings.note("is damaged, and was read only up to the damage", True)
     # An index or a tag may follow the audio, but is small beside it.
@@ -271,6 +294,7 @@ def _with_gaps_filled(frames: Iterator[Any], findings: Findings) -> Iterator[Any
             silence.sample_rate = frame.sample_rate
             silence.planes[0].update(bytes(silence.planes[0].buffer_size))
             yield silence
-        expected = None if time is None else time + frame.samples / frame.sample_rate
+        start = expected if time is None else time
+        expected = None if start is None else start + frame.samples / frame.sample_rate
         frame.pts = None  # the converter would otherwise act on it too
         yield frame

@@ -12,6 +12,7 @@ from audiotag.data.splits import Split
 from audiotag.errors import UserError, some
 
 Kind = Literal["row", "column", "file", "folder"]
+HEADER = "the header"  # what a row may be used as
 
 
 class Outcome(StrEnum):
@@ -110,6 +111,6 @@ class Account:
                 examples = some(names, 40 if kind == "column" else 3 if is_summary else 10)
                 if outcome != Outcome.USED:
                     lines.append(f"  {len(names)} {outcome}{detail and f' ({detail})'}: {examples}")
-                elif kind == "column":
+                elif kind == "column" or detail == HEADER:
                     lines.append(f"  {detail}: {examples}")
         return lines

@@ -16,7 +16,7 @@ from audiotag.inference.reading import note_lack_of_stereo
 from audiotag.inference.tagger import Tagger
 from audiotag.metrics import confusion
 from audiotag.results.output_guard import OutputGuard
-from audiotag.results.run_folder import RunFolder, clip_table
+from audiotag.results.run_folder import Damaged, RunFolder, clip_table
 from audiotag.results.scores import chance_notes, detection, measure
 from audiotag.results.summary import print_scores
 
@@ -37,6 +37,7 @@ def evaluate(
     listing, task, channels = corpus.listing, tagger.task, tagger.front_end.channels
     guard = OutputGuard("evaluate", overwrite, [model, *listing.inputs])
     guard.claim(output)
+    seen_audio = _seen_audio(model)
     listing.account.require_answers()
     if part:
         _keep_only(part, corpus)
@@ -57,7 +58,7 @@ def evaluate(
         *listing.notes,
         *([] if part else _notes_on_a_split(listing.account)),
         *corpus.decoded.notes(),
-        *_notes_on_seen_audio(RunFolder(model.parent), recordings),
+        *_notes_on_seen_audio(seen_audio, recordings),
         *chance_notes(task, metrics, scores, targets, "given"),
     ]
     metrics |= detection(task, tagger.thresholds, clips, by_clip, recordings.seconds)
@@ -95,10 +96,22 @@ def _notes_on_a_split(account: Account) -> list[str]:
     return ["The table has a split, and all its parts are scored. To score one, add --part NAME."]
 
 
-def _notes_on_seen_audio(run: RunFolder, recordings: Recordings) -> list[str]:
-    if not (run.path / "splits.csv").exists():
-        return []
-    known = {row.get("audio_digest") for row in run.read_splits() if row["part"] != "test"}
+def _seen_audio(model: Path) -> set[str]:
+    """Digests of what the model learnt from, if it lies in its run folder."""
+    run = RunFolder(model.parent)
+    if model != run.model or not (run.finished and (run.path / "config.yaml").exists()):
+        return set()
+    try:
+        run.require_intact(["splits.csv"])
+        return {row.get("audio_digest", "") for row in run.read_splits() if row["part"] != "test"}
+    except (Damaged, OSError, ValueError, LookupError):
+        raise Damaged(
+            f"{run.path} is damaged or has been edited, so it cannot tell what the model was "
+            "trained on. To score the model regardless, copy its model.pt out of the folder."
+        ) from None
+
+
+def _notes_on_seen_audio(known: set[str], recordings: Recordings) -> list[str]:
     if not (seen := sum(facts.digest in known for facts in recordings.facts)):
         return []
     return [

@@ -112,7 +112,7 @@ class Prediction:
             journal.discard()
         if scored and not self.unwritten:
             recalled = f" ({journal.recalled} before an interruption)" if journal.recalled else ""
-            into = ", ".join(map(str, targets))
+            into = some(list(map(str, written)))
             print(f"Scored {scored} file(s){recalled} into {into}", file=sys.stderr)
         self._finish()
 

@@ -71,7 +71,9 @@ def test_metadata_and_padding_after_the_audio_are_not_audio(tmp_path, tail):
     assert found.shape == (1, 1001) and not notes
 
 
-FORMATS = {name: name for name in ("WAV", "W64", "RF64", "AIFF", "AU", "NIST", "OGG", "FLAC")}
+FORMATS = {
+    name: name for name in ("WAV", "W64", "RF64", "AIFF", "AU", "CAF", "NIST", "OGG", "FLAC")
+}
 FORMATS |= {"mp3": ("mp3", "libmp3lame"), "aac": ("adts", "aac"), "opus": ("ogg", "libopus")}
 FORMATS |= {"mov": ("mov", "aac"), "mkv": ("matroska", "aac"), "avi": ("avi", "pcm_s16le")}
 
@@ -259,3 +261,25 @@ def test_folders_that_link_to_each_other_are_each_read_once(tmp_path):
     (tmp_path / "a/up").symlink_to(tmp_path.parent)
     contents = find_audio(tmp_path)
     assert contents.audio == files and len(contents.other_folders) == 7
+
+
+@pytest.mark.parametrize("name", ["OGG", "opus", "FLAC", "mp3", "aac"])
+@pytest.mark.parametrize("hole", [0.1, 0.6])  # in the first block that is read, or a later one
+def test_a_sound_after_damage_keeps_its_time_or_the_user_is_told(tmp_path, name, hole):
+    waveform, path = call(440, 20, 48_000, at=17), tmp_path / "a"
+    if isinstance(FORMATS[name], tuple):
+        write_encoded(path, waveform, 48_000, *FORMATS[name])
+    else:
+        soundfile.write(path, waveform.T, 48_000, format=name)
+    data = bytearray(path.read_bytes())
+    start, size = int(hole * len(data)), len(data) // 10
+    data[start : start + size] = bytes(size)
+    path.write_bytes(data)
+    found, notes = read_with_notes(path)
+    tenths = found[0, : found.shape[1] // 4800 * 4800].reshape(-1, 4800)
+    sounding = np.flatnonzero(np.abs(np.fft.rfft(tenths))[:, 44] > 250) / 10
+    assert notes and np.ptp(sounding) < 0.4
+    if name in ("mp3", "aac"):
+        assert "later sounds may come too early" in notes[0]
+    else:
+        assert sounding[0] == pytest.approx(17, abs=0.11)

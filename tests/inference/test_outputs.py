@@ -208,3 +208,10 @@ def test_evaluate_scores_one_part_of_a_split_if_asked(here, capsys):
         r[0] for r in rows if r[2] == "test"
     ]
     assert in_process("evaluate", "run", "labels.csv", "--part=test") == 1
+
+
+def test_evaluate_refuses_a_run_that_cannot_say_what_it_was_trained_on(here, capsys):
+    Path("run/splits.csv").write_bytes(Path("run/splits.csv").read_bytes()[:300])
+    assert in_process("evaluate", "run", "in") == 1
+    assert "damaged or has been edited" in capsys.readouterr().err
+    assert in_process("evaluate", shutil.copy("run/model.pt", "copy.pt"), "in") == 0

@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from audiotag.audio.finding import NOT_AUDIO, Contents, find_audio
+from audiotag.corpora.user.beside_folders import ask_about_groups_in_tables, parts_in_lists
 from audiotag.corpora.user.corpus import Listing, UserCorpus
 from audiotag.corpora.user.labels import Labels, labels_of_folders
 from audiotag.corpora.user.layout import Layout
@@ -14,13 +16,13 @@ from audiotag.corpora.user.manifest import Manifest
 from audiotag.corpora.user.names import pick
 from audiotag.corpora.user.parts import NO_NAME, Parts, says_fold
 from audiotag.corpora.user.split_in_names import parts_in_file_names, split_off_parts
-from audiotag.corpora.user.split_lists import parts_in_lists
 from audiotag.corpora.user.table import TABLE_SUFFIXES
 from audiotag.data.account import Account, Outcome
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import as_reason
 from audiotag.errors import UserError
 from audiotag.files import as_text
+from audiotag.results.run_folder import is_a_runs_file
 
 
 class OnlyTables(UserError):
@@ -85,6 +87,10 @@ class Folder(UserCorpus):
         ]
         names = [parts_of_files[row] for row in rows] if parts_of_files else None
         parts = Parts()
+        if not self.group and not any(groups):
+            ask_about_groups_in_tables(
+                self._others(contents), listing.clips, self._locator, account
+            )
         with account.asking():
             if names is None and not self.fold:
                 names = self._split_beyond_folders(listing, contents, classes)
@@ -95,13 +101,25 @@ class Folder(UserCorpus):
     def _split_beyond_folders(
         self, listing: Listing, contents: Contents, classes: set[str]
     ) -> list[str] | None:
-        files, locator = [clip.file for clip in listing.clips], Locator(self.folder, False)
-        others = {self._name(path): path for path in _visible(contents)}
-        names = parts_in_lists(others, listing.clips, locator, listing.account)
+        files, others = [clip.file for clip in listing.clips], self._others(contents)
+        names = parts_in_lists(others, listing.clips, self._locator, listing.account)
         for name, path in others.items():
             if listing.account.entries["file", name].outcome == Outcome.USED:
                 listing.tables.append(path)
         return names or (None if self.layout else parts_in_file_names(files, classes))
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self.folder, also_beside=False)
+
+    def _others(self, contents: Contents) -> dict[str, Path]:
+        """By name, the files that may say something of all the recordings."""
+        stems = {path.stem for path in contents.audio}
+        return {
+            self._name(path): path
+            for path in _visible(contents)
+            if not {path.stem, path.name.split(".")[0]} & stems and not is_a_runs_file(path)
+        }
 
     def _name(self, path: Path) -> str:
         return as_text(path.relative_to(self.folder).as_posix())
@@ -128,11 +146,10 @@ class Folder(UserCorpus):
     ) -> dict[str, Path]:
         """By name. `data.ignore` names folders at any depth, or tables."""
         everything = [*contents.audio, *contents.unreachable, *contents.other_files]
-        names = (
-            {part for path in everything for part in self._name(path).split("/")}
-            if self.ignore
-            else ()
-        )
+        everything = everything if self.ignore else []
+        names = {part for path in everything for part in self._name(path).split("/")}
+        # A recording can be named too, but a message should not offer each of them.
+        names -= {path.name for path in contents.audio if path.name not in (self.ignore or "")}
         ignored = set(pick("ignore", self.ignore, names, "folder"))
         paths = {self._name(path): path for path in contents.audio}
         if ignored:

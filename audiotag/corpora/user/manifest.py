@@ -18,7 +18,7 @@ from audiotag.corpora.user.split_in_names import split_off_parts
 from audiotag.corpora.user.table import TABLE_SUFFIXES, NoRecordings, Table, read_table
 from audiotag.corpora.user.table_split import TableSplit
 from audiotag.corpora.user.times import Span, ask_about_unnamed_times, read_times
-from audiotag.data.account import Account
+from audiotag.data.account import HEADER, Account
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError, some
 from audiotag.files import as_text
@@ -68,7 +68,7 @@ class Manifest(UserCorpus):
         """Gives each column its purpose. What is unclear is asked, and reading goes on."""
         account, locator = Account(), Locator(self.folder, also_beside=self.root is None)
         table, tables = self._read_tables(paths, locator, account)
-        account.use("row", table.header_lines, "the header")
+        account.use("row", table.header_lines, HEADER)
         for line, content in table.other_lines.items():
             account.leave_out("row", [line], content)
         account.use("row", table.lines, "a clip")

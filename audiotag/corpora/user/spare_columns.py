@@ -19,12 +19,17 @@ from audiotag.corpora.user.columns import (
 from audiotag.corpora.user.labels import holds_flags
 from audiotag.corpora.user.names import whole_number, words
 from audiotag.corpora.user.parts import MOST_PARTS, NO_NAME
+from audiotag.corpora.user.split_in_names import LEAST_HELD_OUT
 from audiotag.errors import some
 
 LICENCE = re.compile(r"cc[-_ ]?(0|by)|creative ?commons|public domain|rights reserved", re.I)
 DECIMAL = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 DATE, TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?", r"\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
 DATE_OR_TIME = re.compile(f"{DATE}|{TIME}", re.I)
+HELD_BACK = re.compile(
+    r"\b((test|validation|evaluation) (set|only)|h[oe]ld[ -]?out|(not|n't|never) (\w+ ){0,2}train)",
+    re.I,
+)
 LEAST_SHARED = 0.3  # of the files share a value with another file, in a column of groups
 MOST_WORDS = 3  # in a name; a longer cell is free text
 
@@ -69,6 +74,7 @@ class SpareColumns:
         fold = columns.keys["fold"]
         for name, cells in list(columns.spare.items()):
             marks_rows = holds_flags(cells) or len(set(cells) - {""}) == 1
+            marks_rows |= _holds_rows_back(cells)
             if reason := self._reason_to_leave_out(name):
                 columns.leave_out([name], reason)
             elif (marks_rows and fold != "none") or (
@@ -103,6 +109,8 @@ class SpareColumns:
         counts = Counter(filter(None, cells))
         if len(set(cells)) == 1:
             return "the same in every row" if counts else "empty"
+        if self.parts is None and not self.columns.keys["fold"] and _holds_rows_back(cells):
+            return None
         if is_named_ordinary(column) or all(map(LICENCE.search, counts)):
             return "describes the recordings"
         if follows_from(labels, cells) and len(set(labels)) <= len(cells) / 2:
@@ -124,6 +132,12 @@ class SpareColumns:
         if all(map(DATE_OR_TIME.fullmatch, counts)) and not _tells_the_label(cells, labels):
             return "dates or times that say little about the label"
         return None
+
+
+def _holds_rows_back(cells: Sequence[str]) -> bool:
+    """Whether one remark on many rows says that they are not for training."""
+    text, count = (Counter(filter(HELD_BACK.search, cells)).most_common(1) or [("", 0)])[0]
+    return bool(text) and max(3, LEAST_HELD_OUT * len(cells)) <= count < len(cells)
 
 
 def _tells_the_label(cells: Sequence[str], labels: Sequence[Hashable]) -> bool:

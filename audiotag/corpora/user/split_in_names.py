@@ -6,10 +6,18 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 from audiotag.corpora.user.names import words
-from audiotag.corpora.user.parts import LARGEST_FOLD_SHARE, NO_NAME, ROLE_WORDS, Role, role_of
+from audiotag.corpora.user.parts import (
+    LARGEST_FOLD_SHARE,
+    NO_NAME,
+    ROLE_WORDS,
+    Role,
+    role_of,
+    says_fold,
+)
 
 # Without those that often mean something else by themselves.
 PART_WORDS = frozenset().union(*ROLE_WORDS.values()) - {"out", "hold", "held", "drop"}
+FOLD = re.compile(r"(?<![a-z])fold[ _-]?(\d\d?)(?!\d)", re.I)
 LEAST_HELD_OUT = 0.05  # fewer names than this share are not a part, but such as mic_test.wav
 
 
@@ -36,7 +44,11 @@ def parts_in_names(names: Sequence[str], classes: Collection[str]) -> list[str] 
 
 
 def parts_in_file_names(files: Sequence[str], classes: Collection[str]) -> list[str] | None:
-    return parts_in_names([PurePosixPath(file).stem for file in files], classes)
+    stems = [PurePosixPath(file).stem for file in files]
+    folds = [match[1] if (match := FOLD.search(stem)) else None for stem in stems]
+    if all(folds) and len(set(folds)) > 1 and not any(map(says_fold, classes)):
+        return parts_in_names(stems, classes) or [f"fold{number}" for number in folds]
+    return parts_in_names(stems, classes)
 
 
 def split_off_parts(labels: Collection[str]) -> dict[str, tuple[str, str]]:

@@ -102,7 +102,9 @@ class TableSplit:
                 names = stems
         if self.marks:
             names = self._with_marks(names or [self._unmarked_part()] * len(files))
-        return FoundSplit(names, where, bool(column and says_fold(column)))
+        return FoundSplit(
+            names, where, any(map(says_fold, [column] if column else {*(names or ())}))
+        )
 
     def _column(self, labels: Sequence[Labels]) -> str | None:
         cells, named = self.columns.table.columns, list(self.named)

@@ -349,7 +349,9 @@ def test_one_name_with_the_word_test_is_no_split(tmp_path):
     assert corpus.classes == set(classes) and len(corpus.folds) == 5
 
 
-@pytest.mark.parametrize("name", ["testing_list.txt", "meta/holdout.lst", "split.csv"])
+@pytest.mark.parametrize(
+    "name", ["testing_list.txt", "meta/holdout.lst", "split.csv", "test.json", "a.yaml"]
+)
 def test_a_list_among_the_class_folders_is_a_split(tmp_path, name):
     rows = write_classes(tmp_path, lambda name, n: f"{name}/{n}.wav")
     (tmp_path / "notes on the test.txt").write_text("Nothing unusual, so far.")
@@ -358,6 +360,9 @@ def test_a_list_among_the_class_folders_is_a_split(tmp_path, name):
     if name == "split.csv":
         lines = [["file", "set"], *([file, part(number)] for file, _, number in rows)]
     write_csv(tmp_path / name, lines)
+    if name.endswith((".json", ".yaml")):
+        files = [file for (file,) in lines]
+        (tmp_path / name).write_text(json.dumps(files if "test" in name else {"test": files}))
     corpus = Folder(root=str(tmp_path))
     assert numbers_by_part(corpus) == LAST_THREE
     assert corpus.listing.account.entries["file", name] == ("used", "the split")
@@ -397,3 +402,26 @@ def test_other_tables_among_the_class_folders_are_no_split(tmp_path):
     write_csv(tmp_path / "in/vehicles.csv", [["file", "vehicle"], *(row[:2] for row in rows)])
     folder_job(tmp_path / "in", "fold=1").run().path.rename(tmp_path / "in/run")
     assert parts_of(Folder(root=str(tmp_path / "in"))) == expected
+
+
+def test_folds_in_the_files_names_rotate(tmp_path):
+    rows = write_classes(tmp_path, lambda name, n: f"{name}/fold{n % 3 + 1}_{n}.wav")
+    path = write_csv(tmp_path / "t.csv", [["file", "label"], *(row[:2] for row in rows)])
+    for corpus in (Folder(root=str(tmp_path)), Manifest(path=path)):
+        assert numbers_by_part(corpus, 2)["test"] == {1, 4, 7}
+
+
+def test_groups_in_a_table_among_the_class_folders_are_asked_about(tmp_path):
+    rows = write_classes(tmp_path, lambda name, n: f"{name}/{n}.wav")
+    write_csv(tmp_path / "who.csv", [["file", "speaker"], *([f, n // 2] for f, _, n in rows)])
+    with pytest.raises(UserError, match=r"who.csv gives each recording's speaker.*group=none"):
+        parts_of(Folder(root=str(tmp_path)))
+    assert len(parts_of(Folder(root=str(tmp_path), group="none"))) == 30
+
+
+def test_a_remark_that_holds_rows_back_is_asked_about(flat):
+    columns = {"comment": lambda n: "test set - do not train" if n > 6 else ""}
+    with pytest.raises(UserError, match=r"data\.fold=comment"):
+        parts_of(table(flat, columns))
+    assert numbers_by_part(table(flat, columns, fold="comment", train="(none)")) == LAST_THREE
+    assert len(parts_of(table(flat, {"comment": lambda n: "a test tone" * (n > 6)}))) == 30
