@@ -39,3 +39,8 @@ def test_old_runs_give_a_report_and_a_status(tmp_path):
     saved = sorted(RunFolder(HERE / folder).read_metrics()["score"] for folder in SCORES)
     assert means == pytest.approx(saved)
     assert f"{len(SCORES)} finished" in audiotag_command("status", HERE, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("folder", SCORES)
+def test_an_old_run_still_fits_its_digests(folder):
+    assert RunFolder(HERE / folder).damage() is None
