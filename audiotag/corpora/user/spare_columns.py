@@ -19,17 +19,13 @@ from audiotag.corpora.user.columns import (
 from audiotag.corpora.user.labels import holds_flags
 from audiotag.corpora.user.names import whole_number, words
 from audiotag.corpora.user.parts import MOST_PARTS, NO_NAME
-from audiotag.corpora.user.split_in_names import LEAST_HELD_OUT
+from audiotag.corpora.user.split_in_names import HELD_BACK, LEAST_HELD_OUT
 from audiotag.errors import some
 
 LICENCE = re.compile(r"cc[-_ ]?(0|by)|creative ?commons|public domain|rights reserved", re.I)
 DECIMAL = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 DATE, TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?", r"\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
 DATE_OR_TIME = re.compile(f"{DATE}|{TIME}", re.I)
-HELD_BACK = re.compile(
-    r"\b((test|validation|evaluation) (set|only)|h[oe]ld[ -]?out|(not|n't|never) (\w+ ){0,2}train)",
-    re.I,
-)
 LEAST_SHARED = 0.3  # of the files share a value with another file, in a column of groups
 MOST_WORDS = 3  # in a name; a longer cell is free text
 

@@ -18,6 +18,11 @@ from audiotag.corpora.user.parts import (
 # Without those that often mean something else by themselves.
 PART_WORDS = frozenset().union(*ROLE_WORDS.values()) - {"out", "hold", "held", "drop"}
 FOLD = re.compile(r"(?<![a-z])fold[ _-]?(\d\d?)(?!\d)", re.I)
+# Free text that keeps clips out of training.
+HELD_BACK = re.compile(
+    r"\b((test|validation|evaluation) (set|only)|h[oe]ld[ -]?out|(not|n't|never) (\w+ ){0,2}train)",
+    re.I,
+)
 LEAST_HELD_OUT = 0.05  # fewer names than this share are not a part, but such as mic_test.wav
 
 
@@ -25,6 +30,11 @@ def part_named_in(name: str, telling: Collection[str] = PART_WORDS) -> str:
     """`birds_train` gives `train`, and a name with no word for a part gives NO_NAME."""
     own = re.sub(r"\b(hold|held) out\b", r"\1out", " ".join(words(name))).split()
     return " ".join(word for word in own if word in telling) or NO_NAME
+
+
+def heads_a_part(line: str) -> bool:
+    """`TEST SET` does, but not a remark such as `# mic test` or `# two files removed`."""
+    return bool(role_of(line) or HELD_BACK.search(line) or re.search(r"(?i)train(ing)? set", line))
 
 
 def telling_words(classes: Collection[str]) -> frozenset[str]:

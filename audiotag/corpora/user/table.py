@@ -18,8 +18,7 @@ import python_calamine
 
 from audiotag.audio.finding import has_audio_suffix
 from audiotag.corpora.user.names import word_set, words
-from audiotag.corpora.user.parts import NO_NAME
-from audiotag.corpora.user.split_in_names import part_named_in
+from audiotag.corpora.user.split_in_names import heads_a_part
 from audiotag.errors import UserError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".ods")
@@ -295,7 +294,7 @@ def _tabulate(
     for line, row in rows.items():
         if line in body:
             table.headings.append(heading)
-        elif row != header and part_named_in(text := " ".join(row).strip()) != NO_NAME:
+        elif row != header and heads_a_part(text := " ".join(row).strip()):
             heading = text
     return table
 

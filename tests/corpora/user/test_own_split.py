@@ -312,7 +312,7 @@ def test_headings_between_the_rows_are_a_split(flat, first, second):
     sections = [[row[:2] for row in rows if (row[2] > 6) == later] for later in (False, True)]
     lines = [["file", "label"], [first], *sections[0], [second], *sections[1]]
     assert numbers_by_part(Manifest(path=write_csv(folder / "t.csv", lines))) == LAST_THREE
-    titled = [["Our test corpus"], lines[0], *sections[0], ["# a new recorder"], *sections[1]]
+    titled = [["Our test corpus"], lines[0], *sections[0], ["# mic test removed"], *sections[1]]
     assert parts_of(Manifest(path=write_csv(folder / "t.csv", titled))) == parts_of(table(flat, {}))
 
 
