@@ -64,7 +64,7 @@ def ask_about_groups_in_tables(
 
 
 def _columns(path: Path, locator: Locator) -> dict[str, list[str]]:
-    """None unless it is a table of recordings. Another kind of file must not stop the reading."""
+    """Empty unless it is a table of recordings. Another kind of file must not stop the reading."""
     if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt", ".json"):
         try:
             return read_table(path, locator.is_recording).columns

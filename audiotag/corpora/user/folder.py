@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -86,31 +85,26 @@ class Folder(UserCorpus):
             for r in rows
         ]
         names = [parts_of_files[row] for row in rows] if parts_of_files else None
-        parts = Parts()
+        parts, others = Parts(), self._others(contents)
+        locator = Locator(self.folder, also_beside=False)
         if not self.group and not any(groups):
-            ask_about_groups_in_tables(
-                self._others(contents), listing.clips, self._locator, account
-            )
+            ask_about_groups_in_tables(others, listing.clips, locator, account)
         with account.asking():
             if names is None and not self.fold:
-                names = self._split_beyond_folders(listing, contents, classes)
+                names = self._split_beyond_folders(listing, others, locator, classes)
             if not account.questions:
                 parts = self.settle(names, self.title, any(map(says_fold, set(names or ()))))
         return listing.with_parts(parts, names)
 
     def _split_beyond_folders(
-        self, listing: Listing, contents: Contents, classes: set[str]
+        self, listing: Listing, others: dict[str, Path], locator: Locator, classes: set[str]
     ) -> list[str] | None:
-        files, others = [clip.file for clip in listing.clips], self._others(contents)
-        names = parts_in_lists(others, listing.clips, self._locator, listing.account)
+        files = [clip.file for clip in listing.clips]
+        names = parts_in_lists(others, listing.clips, locator, listing.account)
         for name, path in others.items():
             if listing.account.entries["file", name].outcome == Outcome.USED:
                 listing.tables.append(path)
         return names or (None if self.layout else parts_in_file_names(files, classes))
-
-    @cached_property
-    def _locator(self) -> Locator:
-        return Locator(self.folder, also_beside=False)
 
     def _others(self, contents: Contents) -> dict[str, Path]:
         """By name, the files that may say something of all the recordings."""
@@ -145,14 +139,13 @@ class Folder(UserCorpus):
         self, contents: Contents, account: Account, listing: Listing
     ) -> dict[str, Path]:
         """By name. `data.ignore` names folders at any depth, or tables."""
-        everything = [*contents.audio, *contents.unreachable, *contents.other_files]
-        everything = everything if self.ignore else []
-        names = {part for path in everything for part in self._name(path).split("/")}
-        # A recording can be named too, but a message should not offer each of them.
-        names -= {path.name for path in contents.audio if path.name not in (self.ignore or "")}
-        ignored = set(pick("ignore", self.ignore, names, "folder"))
         paths = {self._name(path): path for path in contents.audio}
-        if ignored:
+        if self.ignore:
+            everything = [*contents.audio, *contents.unreachable, *contents.other_files]
+            names = {part for path in everything for part in self._name(path).split("/")}
+            # A recording can be named too, but a message should not offer each of them.
+            names -= {path.name for path in contents.audio if path.name not in self.ignore}
+            ignored = set(pick("ignore", self.ignore, names, "folder"))
             dropped = {path for path in everything if ignored & {*self._name(path).split("/")}}
             account.leave_out("file", map(self._name, dropped), "named by data.ignore")
             paths = {name: path for name, path in paths.items() if path not in dropped}
