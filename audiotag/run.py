@@ -3,7 +3,7 @@
 import sys
 
 from audiotag.config import as_user_errors
-from audiotag.launch import as_command, read_request
+from audiotag.sweeps.request import as_command, read_request
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ import soundfile
 import torch
 import yaml
 
-from audiotag.results.tables import write_table
+from audiotag.utils.tables import write_table
 from experiments.cnn10 import CNN10
 from experiments.timing import TRAIN, Cost, Measure, compare, run
 

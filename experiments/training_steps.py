@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from audiotag.config import compose
-from audiotag.console import console
 from audiotag.results.run_folder import RunFolder
 from audiotag.training.job import Job
 from audiotag.training.settings import has_fast_bf16
 from audiotag.training.stages import train_stages
+from audiotag.utils.console import console
 from experiments.timing import Cost, Measure, Rival
 
 

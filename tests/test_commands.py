@@ -12,7 +12,7 @@ import pytest
 
 import audiotag
 from audiotag.config import CONF, compose
-from audiotag.launch import read_request
+from audiotag.sweeps.request import read_request
 from tests.helpers import (
     HOW_ASKED,
     QUICK,

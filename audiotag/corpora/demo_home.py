@@ -10,9 +10,9 @@ import soundfile
 import soxr
 from pydantic import Field, PositiveInt
 
-from audiotag.console import map_in_threads
 from audiotag.corpora import chime_home
 from audiotag.corpora.generated import GENERATED_NOTE, generated_folder
+from audiotag.utils.console import map_in_threads
 
 RATE, FILE_RATE = 16_000, 48_000
 TIME = np.arange(4 * RATE) / RATE

@@ -9,10 +9,10 @@ import numpy as np
 import soundfile
 from pydantic import Field, PositiveInt
 
-from audiotag.console import track
 from audiotag.corpora import tau2019
 from audiotag.corpora.generated import GENERATED_NOTE, generated_folder
 from audiotag.corpora.tau2019_archives import folder_name
+from audiotag.utils.console import track
 
 RATE = 48_000
 TIME = np.arange(10 * RATE) / RATE

@@ -10,10 +10,10 @@ from pathlib import Path
 import requests
 from rich.progress import DownloadColumn, TransferSpeedColumn
 
-from audiotag.console import console, progress_bar
 from audiotag.errors import UserError
-from audiotag.files import require_space
-from audiotag.locks import locked, require_lock
+from audiotag.utils.console import console, progress_bar
+from audiotag.utils.files import require_space
+from audiotag.utils.locks import locked, require_lock
 
 TIMEOUT_SECONDS = (15, 60)  # to connect, and between two blocks
 # Audio hardly compresses, so this bounds what an archive unpacks to.

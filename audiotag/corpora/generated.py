@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from audiotag.console import console
 from audiotag.errors import UserError
-from audiotag.files import cache_folder, file_digest, whole_folder
-from audiotag.locks import locked
+from audiotag.utils.console import console
+from audiotag.utils.files import cache_folder, file_digest, whole_folder
+from audiotag.utils.locks import locked
 
 GENERATED_NOTE = "This audio is generated. Its scores say nothing about real recordings."
 

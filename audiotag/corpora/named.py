@@ -10,7 +10,7 @@ from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.download import Archive, DownloadError, fetch_archives
 from audiotag.corpora.user.table import read_table
 from audiotag.errors import UserError
-from audiotag.files import cache_folder
+from audiotag.utils.files import cache_folder
 
 
 @dataclass(kw_only=True)

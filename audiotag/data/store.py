@@ -26,11 +26,11 @@ from audiotag.audio.fingerprint import Fingerprint
 from audiotag.audio.inspection import FileFacts, Inspector
 from audiotag.audio.sound import Sound, resampled
 from audiotag.audio.waveforms import to_mono
-from audiotag.console import console, map_in_threads
 from audiotag.data.pack import CHUNK_BYTES, Pack, Slot
 from audiotag.errors import UserError
-from audiotag.files import cache_folder, file_stamp, require_space, write_bytes
-from audiotag.locks import is_locked, locked
+from audiotag.utils.console import console, map_in_threads
+from audiotag.utils.files import cache_folder, file_stamp, require_space, write_bytes
+from audiotag.utils.locks import is_locked, locked
 
 # Raise this when decoding, the facts or the fingerprint change, so that stores are made anew.
 VERSION = 2

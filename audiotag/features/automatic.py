@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from audiotag.parts import Spec
+from audiotag.instantiate import Spec
 
 FRAMES_PER_SECOND = 50
 FRAME_SECONDS = 0.05  # to the nearest power of two

@@ -12,7 +12,7 @@ import xxhash
 from torch import Tensor, nn
 
 from audiotag.errors import UserError
-from audiotag.files import write_bytes
+from audiotag.utils.files import write_bytes
 
 
 class Encoder(nn.Module):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from audiotag.errors import UserError
 from audiotag.features import levels
-from audiotag.parts import Spec, build, checked_value
+from audiotag.instantiate import Spec, build, checked_value
 
 OUR_KEYS = ("sr", "filter_length", "loop_padding", "normalise")
 

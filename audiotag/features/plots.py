@@ -11,7 +11,7 @@ from audiotag.data.clips import Clip
 from audiotag.features.automatic import follow_data
 from audiotag.features.basic import LogMel
 from audiotag.features.spatial import LevelDifference, MagnitudeDifference, PhaseDifference
-from audiotag.figures import png_figure, printable
+from audiotag.utils.figures import png_figure, printable
 
 MAX_SECONDS = 10
 SPATIAL = {

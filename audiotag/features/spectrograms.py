@@ -8,9 +8,9 @@ from nnAudio.librosa_functions import get_gammatone, get_mel
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from audiotag.blocks import cache_sized
 from audiotag.features.cqt import ConstantQ
 from audiotag.features.framing import frames, magnitudes
+from audiotag.utils.cpu_cache import cache_sized
 
 Name = Literal["gammatone", "logmel", "cqt"]
 FILTERBANKS = {"gammatone": get_gammatone, "logmel": get_mel}

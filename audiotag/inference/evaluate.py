@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from audiotag.console import console, track
 from audiotag.corpora.user.corpus import UserCorpus
 from audiotag.corpora.user.names import spelling
 from audiotag.corpora.user.table_split import OTHER_SPLIT
@@ -19,6 +18,7 @@ from audiotag.results.output_guard import OutputGuard
 from audiotag.results.run_folder import Damaged, RunFolder, clip_table
 from audiotag.results.scores import chance_notes, detection, measure
 from audiotag.results.summary import print_scores
+from audiotag.utils.console import console, track
 
 
 def evaluate(

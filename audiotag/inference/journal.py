@@ -17,10 +17,10 @@ import numpy as np
 import xxhash
 
 from audiotag.errors import UserError
-from audiotag.files import file_stamp, write_bytes
 from audiotag.inference.tagger import Tagger
 from audiotag.inference.timeline import Timeline
 from audiotag.results.identity import digest
+from audiotag.utils.files import file_stamp, write_bytes
 
 MEAN_CHUNK_FILES, CHUNK_BYTES = 48, 16 << 20
 ARRAYS = ("starts", "ends", "scores", "embeddings", "is_silent")

@@ -17,13 +17,13 @@ from torch import Tensor
 from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.errors import UserError, print_note, some
 from audiotag.features.encoder import Encoder
-from audiotag.files import write_bytes
 from audiotag.inference.limits import BeyondLimits, parameters_within, require_sane_sizes
 from audiotag.inference.tagger import Tagger
-from audiotag.parts import Spec
+from audiotag.instantiate import Spec
 from audiotag.results.predictions import Predictions
 from audiotag.results.run_folder import Damaged, RunFolder, find_runs
 from audiotag.task import Task
+from audiotag.utils.files import write_bytes
 
 FORMAT_VERSION = 2
 PROBE_TOLERANCE = 0.001  # of logits; processors differ by far less

@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.inference.timeline import Timeline
 from audiotag.results.output_guard import OutputGuard
-from audiotag.results.tables import table_bytes
+from audiotag.utils.console import console
+from audiotag.utils.tables import table_bytes
 
 ONE_FOR_EACH_RECORDING = (".txt", ".png")
 LONGEST_NAME_BYTES = 180

@@ -4,8 +4,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from audiotag.figures import png_figure, printable
 from audiotag.inference.timeline import Timeline
+from audiotag.utils.figures import png_figure, printable
 
 MAX_CLASSES = 20
 MAX_COLUMNS = 900  # about a pixel each

@@ -6,18 +6,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from audiotag.audio.finding import NOT_AUDIO, find_audio
-from audiotag.console import track
 from audiotag.errors import UserError, print_error, print_note, some
-from audiotag.files import file_digest
 from audiotag.inference import outputs
 from audiotag.inference.journal import Journal, Result
 from audiotag.inference.tagger import Tagger
 from audiotag.inference.timeline import Timeline
-from audiotag.locks import locked
 from audiotag.results import identity
 from audiotag.results.output_guard import OutputGuard
 from audiotag.results.run_folder import is_a_runs_file
-from audiotag.results.tables import write_rows
+from audiotag.utils.console import track
+from audiotag.utils.files import file_digest
+from audiotag.utils.locks import locked
+from audiotag.utils.tables import write_rows
 
 
 class Prediction:

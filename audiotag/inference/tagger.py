@@ -19,8 +19,8 @@ from audiotag.features.front_end import FrontEnd
 from audiotag.inference.batching import map_in_batches
 from audiotag.inference.reading import Reading, Source
 from audiotag.inference.timeline import Timeline
+from audiotag.instantiate import Spec, build, checked_value
 from audiotag.models.network import Network
-from audiotag.parts import Spec, build, checked_value
 from audiotag.task import Task
 
 # Frames of all patches scored at once: enough to keep a device busy, few enough for its cache.

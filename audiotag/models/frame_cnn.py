@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from audiotag.blocks import cache_sized
 from audiotag.models.autocast import compute_dtype
+from audiotag.utils.cpu_cache import cache_sized
 
 
 class FrameCNN(nn.Conv1d):

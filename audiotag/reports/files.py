@@ -9,7 +9,7 @@ from audiotag.reports import layout
 from audiotag.reports.page import render_page
 from audiotag.reports.report import Report
 from audiotag.reports.statistics import Interval
-from audiotag.results.tables import table_bytes
+from audiotag.utils.tables import table_bytes
 
 CSV_HEADER = ["table", "kind", "system", "baseline", "class", "value", "low", "high", "p", "remark"]
 LATEX_ESCAPES = str.maketrans(

@@ -7,9 +7,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from audiotag.console import console, print_whole
 from audiotag.reports import layout
 from audiotag.reports.report import Report
+from audiotag.utils.console import console, print_whole
 
 
 def print_report(report: Report) -> None:

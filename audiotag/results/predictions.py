@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from audiotag.results.run_folder import RunFolder
-from audiotag.results.tables import read_table
+from audiotag.utils.tables import read_table
 
 FILES = {"test": "predictions.csv", "valid": "valid_predictions.csv"}
 # Where ROC curves are read off: most densely where they bend.

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from audiotag.errors import some
-from audiotag.files import write_text
 from audiotag.results.identity import flatten
 from audiotag.results.run_folder import RunFolder
+from audiotag.utils.files import write_text
 
 INPUTS = ".inputs.json"
 MAX_REASONS = 3

@@ -16,8 +16,8 @@ import yaml
 from audiotag.data.account import Account
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
-from audiotag.files import file_digest, write_bytes, write_text
-from audiotag.results.tables import read_table, table_bytes, write_table
+from audiotag.utils.files import file_digest, write_bytes, write_text
+from audiotag.utils.tables import read_table, table_bytes, write_table
 
 if TYPE_CHECKING:  # reading runs needs no torch
     from torch import Tensor

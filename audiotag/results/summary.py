@@ -7,9 +7,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from audiotag.console import console, print_whole
 from audiotag.detection.uncertainty import rate_interval
 from audiotag.results.run_folder import METRIC_TITLES, RunFolder
+from audiotag.utils.console import console, print_whole
 
 MAX_CONFUSION_CLASSES = 20  # a larger matrix is only saved
 

@@ -12,10 +12,10 @@ import psutil
 import torch
 from pydantic import PositiveInt
 
-from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.sweeps.tickets import Ticket
 from audiotag.sweeps.worker import Order, Slot, work_in
+from audiotag.utils.console import console
 
 # Imported once by a server process, of which each job is a fork.
 PRELOADED = ["torch", "torch._dynamo", "pytorch_lightning", "hydra", "pydantic", "soundfile"]

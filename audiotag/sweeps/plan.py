@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from audiotag.console import track
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError, listing
 from audiotag.results.identity import run_name
 from audiotag.training.idle_keys import refuse_idle_keys
 from audiotag.training.job import Job
+from audiotag.utils.console import track
 
 
 @dataclass

@@ -15,11 +15,11 @@ import submitit
 import yaml
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.sweeps.queue import ENDING, read_queue
 from audiotag.sweeps.tickets import Ticket, tally
 from audiotag.sweeps.worker import Order, work
+from audiotag.utils.console import console
 
 MAX_ARRAY = 1000  # Slurm's default limit
 MAX_POLL_SECONDS = 30

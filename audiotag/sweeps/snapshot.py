@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from audiotag.files import whole_folder
-from audiotag.locks import locked
 from audiotag.results.identity import digest
 from audiotag.results.provenance import SNAPSHOT_COMMIT, commit
+from audiotag.utils.files import whole_folder
+from audiotag.utils.locks import locked
 
 
 def take_snapshot(modules: Mapping[str, Path], parent: Path) -> Path:

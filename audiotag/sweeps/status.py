@@ -3,12 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
-from audiotag.console import console
 from audiotag.errors import UserError
-from audiotag.locks import is_locked
 from audiotag.results.run_folder import find_runs
 from audiotag.sweeps.queue import read_queue
 from audiotag.sweeps.tickets import State, SweepRecord, run_state, tally
+from audiotag.utils.console import console
+from audiotag.utils.locks import is_locked
 
 STYLES = {"finished": "green", "running": "cyan", "failed": "red", "stopped": "yellow"}
 

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from audiotag.console import console
 from audiotag.errors import UserError
-from audiotag.files import cache_folder
-from audiotag.launch import Request
-from audiotag.locks import locked
-from audiotag.parts import build
+from audiotag.instantiate import build
 from audiotag.results.identity import digest
 from audiotag.sweeps.local import Serial
 from audiotag.sweeps.plan import check_jobs
+from audiotag.sweeps.request import Request
 from audiotag.sweeps.slurm import with_profile
 from audiotag.sweeps.snapshot import take_snapshot
 from audiotag.sweeps.tickets import RECORDS, SweepRecord, Ticket
 from audiotag.sweeps.worker import Order, label_of
 from audiotag.training.job import is_done
+from audiotag.utils.console import console
+from audiotag.utils.files import cache_folder
+from audiotag.utils.locks import locked
 
 
 class Launcher(Protocol):

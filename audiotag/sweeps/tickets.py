@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from audiotag.files import write_text
-from audiotag.locks import is_locked
 from audiotag.results.run_folder import METRIC_TITLES, RunFolder
+from audiotag.utils.files import write_text
+from audiotag.utils.locks import is_locked
 
 RECORDS = ".hydra"  # inside the output folder
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from audiotag.children import end_with_parent
 from audiotag.errors import UserError, describe, print_error
-from audiotag.launch import as_command
+from audiotag.sweeps.request import as_command
+from audiotag.utils.processes import end_with_parent
 
 
 @dataclass(frozen=True)

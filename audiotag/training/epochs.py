@@ -9,13 +9,13 @@ import torch
 from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
-from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.metrics import task_metric
 from audiotag.results.run_folder import METRIC_TITLES, RunFolder
 from audiotag.results.scores import defined
 from audiotag.training import peers
 from audiotag.training.datamodule import epoch_seed
+from audiotag.utils.console import console
 
 # Reading the loss waits for the device, so it is not done at every step.
 CHECK_LOSS_EVERY = 100

@@ -14,8 +14,6 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from audiotag.children import Terminated
-from audiotag.console import console
 from audiotag.errors import UserError
 from audiotag.inference.model_file import UNREADABLE, read_tensors, save_tensors
 from audiotag.results.run_folder import RunFolder
@@ -27,6 +25,8 @@ from audiotag.training.heap import KeepFreedMemory
 from audiotag.training.module import StageModule
 from audiotag.training.progress import EpochBar
 from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS
+from audiotag.utils.console import console
+from audiotag.utils.processes import Terminated
 
 
 class _WholeCheckpoints(TorchCheckpointIO):

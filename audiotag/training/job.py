@@ -10,19 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from audiotag.console import console
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.account import Account
 from audiotag.errors import UserError, describe
 from audiotag.features.automatic import follow_data
 from audiotag.features.encoder import Encoder
-from audiotag.files import cache_folder, write_text
 from audiotag.inference.model_file import reloads_faithfully
 from audiotag.inference.tagger import Tagger
-from audiotag.locks import locked
+from audiotag.instantiate import build, locate
 from audiotag.models.probe import Probe
-from audiotag.parts import build, locate
 from audiotag.results import identity
 from audiotag.results.output_guard import OutputGuard
 from audiotag.results.reuse import note_inputs
@@ -36,6 +33,9 @@ from audiotag.training.outcome import StageOutcome, write_outcome
 from audiotag.training.settings import Settings
 from audiotag.training.silence import scores_for_silence
 from audiotag.training.stages import train_stages
+from audiotag.utils.console import console
+from audiotag.utils.files import cache_folder, write_text
+from audiotag.utils.locks import locked
 
 EDITED = "job.module"  # among the digests of the code, once it has been changed
 

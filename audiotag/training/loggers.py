@@ -12,11 +12,11 @@ from typing import Any
 import requests
 import wandb
 
-from audiotag.console import console
 from audiotag.errors import UserError
-from audiotag.files import write_text
 from audiotag.results.run_folder import RunFolder
 from audiotag.results.wandb_results import log_results
+from audiotag.utils.console import console
+from audiotag.utils.files import write_text
 
 PROBE_SECONDS = 5
 

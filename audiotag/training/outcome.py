@@ -7,7 +7,6 @@ from torch import Tensor
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.splits import classes_tested_on_seen_groups
 from audiotag.detection.thresholds import choose_thresholds, threshold_notes
-from audiotag.files import write_text
 from audiotag.inference.model_file import save_model
 from audiotag.inference.tagger import Tagger
 from audiotag.metrics import confusion
@@ -15,6 +14,7 @@ from audiotag.results.provenance import provenance
 from audiotag.results.run_folder import RunFolder, write_clips
 from audiotag.results.scores import chance_notes, detection, measure
 from audiotag.training.settings import Settings
+from audiotag.utils.files import write_text
 
 
 class StageOutcome(NamedTuple):

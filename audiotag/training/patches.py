@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from audiotag.audio.waveforms import excerpt
-from audiotag.console import track
 from audiotag.data.recordings import Recordings
 from audiotag.features.front_end import FrontEnd
 from audiotag.models.network import Patching
 from audiotag.training.settings import Loader
+from audiotag.utils.console import track
 
 # Samples that go through the front end at once when features are kept.
 KEEP_BATCH_SAMPLES = {"cpu": 500_000, "cuda": 8_000_000}

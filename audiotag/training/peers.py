@@ -20,9 +20,9 @@ import torch.distributed as distributed
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from audiotag.children import end_with_parent
-from audiotag.console import console, track
 from audiotag.errors import UserError
+from audiotag.utils.console import console, track
+from audiotag.utils.processes import end_with_parent
 
 # Time for the leader to report a mistake that every process meets.
 GRACE_SECONDS = 15

@@ -4,7 +4,7 @@ from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from audiotag.console import progress_bar
+from audiotag.utils.console import progress_bar
 
 
 class EpochBar(Callback):

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from pytorch_lightning import Trainer
 
 from audiotag.errors import UserError
-from audiotag.parts import build, checked_arguments, checked_value
+from audiotag.instantiate import build, checked_arguments, checked_value
 
 # Trainer arguments that a run's record depends on.
 FIXED_TRAINER_ARGUMENTS: dict[str, Any] = {

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from audiotag.console import console
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.models.network import TwoStageNetwork
 from audiotag.results.run_folder import RunFolder
@@ -13,6 +12,7 @@ from audiotag.training.epochs import EpochRecord
 from audiotag.training.fit import fit
 from audiotag.training.module import HeadModule, TaggerModule
 from audiotag.training.settings import Settings
+from audiotag.utils.console import console
 
 
 def train_stages(

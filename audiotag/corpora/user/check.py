@@ -8,13 +8,13 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
-from audiotag.console import console, print_whole
 from audiotag.corpora.user.corpus import UserCorpus
 from audiotag.corpora.user.options import as_options
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import MAX_LISTED
 from audiotag.data.splits import Split
 from audiotag.errors import UserError, listing, some
+from audiotag.utils.console import console, print_whole
 
 FEW_GROUPS = 5
 

@@ -14,7 +14,7 @@ from audiotag.audio.sound import Sound
 from audiotag.corpora.user.columns import Columns
 from audiotag.corpora.user.names import spelling, whole_number, words
 from audiotag.errors import UserError, some
-from audiotag.files import as_file_name, as_text
+from audiotag.utils.files import as_file_name, as_text
 
 SAMPLED_ROWS = 30
 NOT_LISTED = "not listed in the table"

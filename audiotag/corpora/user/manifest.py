@@ -21,7 +21,7 @@ from audiotag.corpora.user.times import Span, ask_about_unnamed_times, read_time
 from audiotag.data.account import HEADER, Account
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError, some
-from audiotag.files import as_text
+from audiotag.utils.files import as_text
 
 COLUMN_KEYS = ("file", "label", "group", "fold", "start", "end", "duration", "ignore")
 

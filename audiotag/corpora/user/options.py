@@ -12,7 +12,7 @@ from audiotag.corpora.user.corpus import UserCorpus
 from audiotag.corpora.user.folder import Folder, OnlyTables
 from audiotag.corpora.user.manifest import Manifest
 from audiotag.errors import UserError
-from audiotag.parts import checked_arguments
+from audiotag.instantiate import checked_arguments
 
 
 def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCorpus:

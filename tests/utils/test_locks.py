@@ -5,12 +5,13 @@ import time
 
 import pytest
 
-from audiotag import locks
-from audiotag.files import write_text
+from audiotag.utils import locks
+from audiotag.utils.files import write_text
 
 HOLDER = """
 import pathlib, sys
-from audiotag import files, locks
+from audiotag.utils import files
+from audiotag.utils import locks
 locks.LEASE_SECONDS = 1
 folder = pathlib.Path(sys.argv[1])
 with locks.locked(folder):

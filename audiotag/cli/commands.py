@@ -13,7 +13,7 @@ def prepare(overrides: list[str]) -> None:
     Takes the same arguments as python -m audiotag.run, such as +experiment=mfb_imd data.root=DIR.
     """
     from audiotag.config import as_user_errors
-    from audiotag.launch import read_request
+    from audiotag.sweeps.request import read_request
 
     for config in read_request(overrides).configs:
         from audiotag.training.job import Job
@@ -32,7 +32,7 @@ def status(runs: Path) -> None:
 
 def cache(prune: bool) -> None:
     """Show what the cache holds, and free what is stale."""
-    from audiotag.cache import show_cache
+    from audiotag.cli.cache import show_cache
 
     show_cache(prune)
 

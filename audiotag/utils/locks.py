@@ -13,8 +13,8 @@ from pathlib import Path
 import filelock
 import psutil
 
-from audiotag.console import console
 from audiotag.errors import UserError
+from audiotag.utils.console import console
 
 LEASE_SECONDS = 60
 DRAFTS = ".*.draft"

@@ -12,13 +12,13 @@ from rich import box
 from rich.filesize import decimal
 from rich.table import Table
 
-from audiotag.console import console
 from audiotag.corpora.generated import generator_version
 from audiotag.data.store import Index
-from audiotag.files import cache_folder
-from audiotag.locks import is_locked, locked
 from audiotag.results.identity import embedding_version
 from audiotag.results.output_guard import LEDGER, read_ledger_entry
+from audiotag.utils.console import console
+from audiotag.utils.files import cache_folder
+from audiotag.utils.locks import is_locked, locked
 
 # Nothing else is deleted, since AUDIOTAG_CACHE may name a folder that has other things in it.
 STORE_FILES = ("*.pack", "index", "index.json", "samples.f32", ".*")

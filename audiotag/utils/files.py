@@ -12,7 +12,7 @@ import platformdirs
 from rich.filesize import decimal
 
 from audiotag.errors import UserError
-from audiotag.locks import require_lock
+from audiotag.utils.locks import require_lock
 
 
 def cache_folder() -> Path:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from audiotag import commands
-from audiotag.launch import as_command
+from audiotag.cli import commands
+from audiotag.sweeps.request import as_command
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from audiotag.results.tables import write_table
+from audiotag.utils.tables import write_table
 from tests.helpers import read_rows
 
 

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from audiotag.files import write_bytes
+from audiotag.utils.files import write_bytes
 
 # Text that a spreadsheet would run as a formula, or that already starts with our guard.
 NEEDS_GUARD = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)[=+\-@\t\r']")

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from audiotag.files import whole_folder, write_text
+from audiotag.utils.files import whole_folder, write_text
 
 
 def test_a_failed_write_keeps_the_old_file_and_names_it(tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from audiotag.children import Terminated, raise_on_sigterm
 from audiotag.errors import UserError, print_error
+from audiotag.utils.processes import Terminated, raise_on_sigterm
 
 
 @dataclass

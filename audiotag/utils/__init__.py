@@ -1,0 +1,1 @@
+"""Files, locks, tables, the terminal and processes. Nothing here knows about audio."""
