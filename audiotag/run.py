@@ -15,7 +15,7 @@ def main() -> None:
 
             run_sweep(request)
         elif request.configs:
-            from audiotag.results.summary import print_summary
+            from audiotag.runs.summary import print_summary
             from audiotag.training.job import Job
 
             print_summary(Job(request.configs[0]).run())

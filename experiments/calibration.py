@@ -17,7 +17,7 @@ from audiotag.corpora.chime_home import DEVELOPMENT_FOLDS, ChimeHome
 from audiotag.data.clips import Clip
 from audiotag.reports.bootstrap import Resampling
 from audiotag.reports.statistics import ALPHA, Sample, difference, intervals
-from audiotag.results.predictions import Predictions
+from audiotag.runs.predictions import Predictions
 from audiotag.utils.console import console, track
 
 TRUE_EER = np.array([0.125, 0.086, 0.140, 0.03, 0.110, 0.03, 0.230])  # near the published ones

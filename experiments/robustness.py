@@ -12,7 +12,7 @@ import numpy as np
 
 import audiotag
 from audiotag.audio.sound import Sound
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 
 
 def in_16_bits(waveform: np.ndarray) -> np.ndarray:

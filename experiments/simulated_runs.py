@@ -13,9 +13,9 @@ import torch
 
 from audiotag.config import compose
 from audiotag.data.clips import Clip
-from audiotag.results.identity import digest, run_name
-from audiotag.results.run_folder import RunFolder
-from audiotag.results.scores import measure
+from audiotag.runs.identity import digest, run_name
+from audiotag.runs.run_folder import RunFolder
+from audiotag.runs.scores import measure
 from audiotag.task import Task
 
 _compose = cache(compose)

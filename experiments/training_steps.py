@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from audiotag.config import compose
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 from audiotag.training.job import Job
 from audiotag.training.settings import has_fast_bf16
 from audiotag.training.stages import train_stages

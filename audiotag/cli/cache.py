@@ -14,8 +14,8 @@ from rich.table import Table
 
 from audiotag.corpora.generated import generator_version
 from audiotag.data.store import Index
-from audiotag.results.identity import embedding_version
-from audiotag.results.output_guard import LEDGER, read_ledger_entry
+from audiotag.runs.identity import embedding_version
+from audiotag.runs.output_guard import LEDGER, read_ledger_entry
 from audiotag.utils.console import console
 from audiotag.utils.files import cache_folder
 from audiotag.utils.locks import is_locked, locked

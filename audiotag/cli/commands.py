@@ -52,7 +52,7 @@ def report(
     from audiotag.reports.files import renderer_for
     from audiotag.reports.report import make_report
     from audiotag.reports.terminal import print_report
-    from audiotag.results.output_guard import OutputGuard
+    from audiotag.runs.output_guard import OutputGuard
 
     renderers = {path: renderer_for(path) for path in output}
     guard = OutputGuard("report", overwrite)
@@ -68,7 +68,7 @@ def report(
 
 def dashboard(project: str, entity: str | None, sweep: str | None, by: list[str] | None) -> None:
     """Build a W&B workspace for runs made with logger=wandb."""
-    from audiotag.results.dashboard import save_dashboard
+    from audiotag.tracking.dashboard import save_dashboard
 
     print(save_dashboard(entity, project, sweep, by))
 
@@ -84,7 +84,7 @@ def check(
     """Show what a folder or table of recordings holds, and what is wrong with it."""
     from audiotag.corpora.user.check import Check
     from audiotag.corpora.user.options import corpus_from_options, in_options, training_command
-    from audiotag.results.output_guard import OutputGuard
+    from audiotag.runs.output_guard import OutputGuard
 
     if clip and not plot:
         raise UserError("--clip would do nothing without --plot.")
@@ -159,7 +159,7 @@ def export(model: Path, file: Path, overwrite: bool, **options: Any) -> None:
     """Write a model, with its front end, as one ONNX file."""
     from audiotag.inference.export import export_onnx
     from audiotag.inference.model_file import load_model, model_path
-    from audiotag.results.output_guard import OutputGuard
+    from audiotag.runs.output_guard import OutputGuard
 
     guard = OutputGuard("export", overwrite, [model_path(model)])
     guard.claim([file])

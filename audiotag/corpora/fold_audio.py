@@ -19,7 +19,7 @@ from audiotag.data.recordings import (
 from audiotag.data.sources import Sources
 from audiotag.data.splits import Split
 from audiotag.errors import UserError, some
-from audiotag.results.identity import digest
+from audiotag.runs.identity import digest
 
 USE_MONO = "Use spatial=none for this audio."
 

@@ -14,10 +14,10 @@ from audiotag.errors import UserError, suggest
 from audiotag.inference.reading import note_lack_of_stereo
 from audiotag.inference.tagger import Tagger
 from audiotag.metrics import confusion
-from audiotag.results.output_guard import OutputGuard
-from audiotag.results.run_folder import Damaged, RunFolder, clip_table
-from audiotag.results.scores import chance_notes, detection, measure
-from audiotag.results.summary import print_scores
+from audiotag.runs.output_guard import OutputGuard
+from audiotag.runs.run_folder import Damaged, RunFolder, clip_table
+from audiotag.runs.scores import chance_notes, detection, measure
+from audiotag.runs.summary import print_scores
 from audiotag.utils.console import console, track
 
 

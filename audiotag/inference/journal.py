@@ -19,7 +19,7 @@ import xxhash
 from audiotag.errors import UserError
 from audiotag.inference.tagger import Tagger
 from audiotag.inference.timeline import Timeline
-from audiotag.results.identity import digest
+from audiotag.runs.identity import digest
 from audiotag.utils.files import file_stamp, write_bytes
 
 MEAN_CHUNK_FILES, CHUNK_BYTES = 48, 16 << 20

@@ -20,8 +20,8 @@ from audiotag.features.encoder import Encoder
 from audiotag.inference.limits import BeyondLimits, parameters_within, require_sane_sizes
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import Spec
-from audiotag.results.predictions import Predictions
-from audiotag.results.run_folder import Damaged, RunFolder, find_runs
+from audiotag.runs.predictions import Predictions
+from audiotag.runs.run_folder import Damaged, RunFolder, find_runs
 from audiotag.task import Task
 from audiotag.utils.files import write_bytes
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from audiotag.errors import UserError
 from audiotag.inference.timeline import Timeline
-from audiotag.results.output_guard import OutputGuard
+from audiotag.runs.output_guard import OutputGuard
 from audiotag.utils.console import console
 from audiotag.utils.tables import table_bytes
 

@@ -11,9 +11,9 @@ from audiotag.inference import outputs
 from audiotag.inference.journal import Journal, Result
 from audiotag.inference.tagger import Tagger
 from audiotag.inference.timeline import Timeline
-from audiotag.results import identity
-from audiotag.results.output_guard import OutputGuard
-from audiotag.results.run_folder import is_a_runs_file
+from audiotag.runs import identity
+from audiotag.runs.output_guard import OutputGuard
+from audiotag.runs.run_folder import is_a_runs_file
 from audiotag.utils.console import track
 from audiotag.utils.files import file_digest
 from audiotag.utils.locks import locked

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from audiotag.results.predictions import Predictions
+from audiotag.runs.predictions import Predictions
 
 REPLICATES = 1000
 

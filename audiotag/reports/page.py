@@ -9,8 +9,8 @@ import numpy as np
 from audiotag.reports import charts, layout
 from audiotag.reports.report import Report, Section
 from audiotag.reports.systems import System
-from audiotag.results.predictions import FALSE_POSITIVE_RATES, Predictions
-from audiotag.results.run_folder import METRIC_TITLES
+from audiotag.runs.predictions import FALSE_POSITIVE_RATES, Predictions
+from audiotag.runs.run_folder import METRIC_TITLES
 
 MISTAKES = 10
 MAX_MATRIX_CLASSES = 20  # a larger matrix keeps the classes that are confused most

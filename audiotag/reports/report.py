@@ -13,7 +13,7 @@ from audiotag.reports.comparisons import Comparison, choose_pairs, compare
 from audiotag.reports.runs import Conditions, Run, load_runs
 from audiotag.reports.statistics import MIN_GROUPS, Interval, Sample, intervals
 from audiotag.reports.systems import System, find_systems, grouped
-from audiotag.results.run_folder import METRIC_TITLES
+from audiotag.runs.run_folder import METRIC_TITLES
 
 
 class Row(NamedTuple):

@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 
 from audiotag.errors import UserError, suggest
-from audiotag.results.identity import digest, flatten
-from audiotag.results.predictions import FILES, Predictions
-from audiotag.results.run_folder import RunFolder, find_runs
+from audiotag.runs.identity import digest, flatten
+from audiotag.runs.predictions import FILES, Predictions
+from audiotag.runs.run_folder import RunFolder, find_runs
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from audiotag.reports.bootstrap import Resampling
-from audiotag.results.predictions import Predictions
+from audiotag.runs.predictions import Predictions
 
 ALPHA = 0.05
 MIN_GROUPS = 10  # with a class, and for a tag also without it

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from audiotag.reports.runs import Run, show
-from audiotag.results.identity import GROUPS, digest
+from audiotag.runs.identity import GROUPS, digest
 
 Item = TypeVar("Item")
 

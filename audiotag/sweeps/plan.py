@@ -7,7 +7,7 @@ from typing import Any
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError, listing
-from audiotag.results.identity import run_name
+from audiotag.runs.identity import run_name
 from audiotag.training.idle_keys import refuse_idle_keys
 from audiotag.training.job import Job
 from audiotag.utils.console import track

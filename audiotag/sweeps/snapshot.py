@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from audiotag.results.identity import digest
-from audiotag.results.provenance import SNAPSHOT_COMMIT, commit
+from audiotag.runs.identity import digest
+from audiotag.runs.provenance import SNAPSHOT_COMMIT, commit
 from audiotag.utils.files import whole_folder
 from audiotag.utils.locks import locked
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from audiotag.errors import UserError
-from audiotag.results.run_folder import find_runs
+from audiotag.runs.run_folder import find_runs
 from audiotag.sweeps.queue import read_queue
 from audiotag.sweeps.tickets import State, SweepRecord, run_state, tally
 from audiotag.utils.console import console

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from audiotag.errors import UserError
 from audiotag.instantiate import build
-from audiotag.results.identity import digest
+from audiotag.runs.identity import digest
 from audiotag.sweeps.local import Serial
 from audiotag.sweeps.plan import check_jobs
 from audiotag.sweeps.request import Request

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from audiotag.results.run_folder import METRIC_TITLES, RunFolder
+from audiotag.runs.run_folder import METRIC_TITLES, RunFolder
 from audiotag.utils.files import write_text
 from audiotag.utils.locks import is_locked
 

@@ -41,7 +41,7 @@ class Slot(NamedTuple):
 def work(order: Order) -> None:
     """A failure is noted on the job's ticket, and ends the process."""
     # Imported late: a launcher first sets the process's output and devices.
-    from audiotag.results.summary import print_summary
+    from audiotag.runs.summary import print_summary
     from audiotag.sweeps.tickets import Ticket
     from audiotag.training.job import Job
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from audiotag.errors import UserError
 from audiotag.metrics import task_metric
-from audiotag.results.run_folder import METRIC_TITLES, RunFolder
-from audiotag.results.scores import defined
+from audiotag.runs.run_folder import METRIC_TITLES, RunFolder
+from audiotag.runs.scores import defined
 from audiotag.training import peers
 from audiotag.training.datamodule import epoch_seed
 from audiotag.utils.console import console

@@ -16,7 +16,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from audiotag.errors import UserError
 from audiotag.inference.model_file import UNREADABLE, read_tensors, save_tensors
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 from audiotag.training import peers
 from audiotag.training.averaging import RecentAverage
 from audiotag.training.datamodule import StageDataModule

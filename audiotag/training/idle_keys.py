@@ -9,7 +9,7 @@ from audiotag.errors import UserError
 from audiotag.features.vary import Vary
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
-from audiotag.results.identity import flatten
+from audiotag.runs.identity import flatten
 from audiotag.training.settings import Settings
 
 # No preset sets these, so a value for one is the user's wherever it comes from.

@@ -20,10 +20,10 @@ from audiotag.inference.model_file import reloads_faithfully
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import build, locate
 from audiotag.models.probe import Probe
-from audiotag.results import identity
-from audiotag.results.output_guard import OutputGuard
-from audiotag.results.reuse import note_inputs
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs import identity
+from audiotag.runs.output_guard import OutputGuard
+from audiotag.runs.reuse import note_inputs
+from audiotag.runs.run_folder import RunFolder
 from audiotag.training import live_code, peers
 from audiotag.training.brief_sounds import require_lasting_scenes
 from audiotag.training.fit import discard_damaged_checkpoints

@@ -10,9 +10,9 @@ from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.inference.model_file import save_model
 from audiotag.inference.tagger import Tagger
 from audiotag.metrics import confusion
-from audiotag.results.provenance import provenance
-from audiotag.results.run_folder import RunFolder, write_clips
-from audiotag.results.scores import chance_notes, detection, measure
+from audiotag.runs.provenance import provenance
+from audiotag.runs.run_folder import RunFolder, write_clips
+from audiotag.runs.scores import chance_notes, detection, measure
 from audiotag.training.settings import Settings
 from audiotag.utils.files import write_text
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.models.network import TwoStageNetwork
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 from audiotag.training.datamodule import AudioDataModule
 from audiotag.training.embeddings import EmbeddingDataModule
 from audiotag.training.epochs import EpochRecord

@@ -1,4 +1,4 @@
-_target_: audiotag.training.loggers.WeightsAndBiases
+_target_: audiotag.tracking.wandb_run.WeightsAndBiases
 project: audiotag
 entity: null
 offline: false

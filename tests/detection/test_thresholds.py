@@ -16,7 +16,7 @@ from audiotag.detection.thresholds import (
     threshold_notes,
 )
 from audiotag.detection.uncertainty import lowest_likely_share, rate_interval
-from audiotag.results.scores import chance_notes, measure
+from audiotag.runs.scores import chance_notes, measure
 from audiotag.task import Task
 
 clips = st.lists(st.tuples(st.integers(1, 8), st.booleans()), min_size=2, max_size=40).filter(

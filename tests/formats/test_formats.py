@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import audiotag
-from audiotag.results.run_folder import RunFolder
-from audiotag.results.summary import print_summary
+from audiotag.runs.run_folder import RunFolder
+from audiotag.runs.summary import print_summary
 from tests.helpers import audiotag_command, read_rows
 
 HERE = Path(__file__).parent

@@ -10,7 +10,7 @@ import torch
 
 from audiotag import UserError
 from audiotag.inference.export import export_onnx
-from audiotag.results.output_guard import OutputGuard
+from audiotag.runs.output_guard import OutputGuard
 from tests.helpers import TINY_CGRNN, TINY_CNN, make_tagger, noise
 
 

@@ -9,7 +9,7 @@ from audiotag import UserError
 from audiotag.reports.files import renderer_for
 from audiotag.reports.report import make_report
 from audiotag.reports.terminal import print_report
-from audiotag.results.predictions import Predictions
+from audiotag.runs.predictions import Predictions
 from audiotag.task import Task
 from experiments.simulated_runs import SimulatedCorpus
 from tests.helpers import read_rows

@@ -10,7 +10,7 @@ from audiotag.corpora.chime_home import DEVELOPMENT_FOLDS, ChimeHome
 from audiotag.metrics import task_metric
 from audiotag.reports.bootstrap import Resampling
 from audiotag.reports.statistics import Sample, difference, intervals
-from audiotag.results.predictions import FALSE_POSITIVE_RATES, Predictions
+from audiotag.runs.predictions import FALSE_POSITIVE_RATES, Predictions
 from audiotag.task import Task
 from experiments.calibration import Scenario, simulate
 from experiments.simulated_runs import SimulatedCorpus

@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-from audiotag.results.identity import sources
-from audiotag.results.provenance import commit
+from audiotag.runs.identity import sources
+from audiotag.runs.provenance import commit
 from audiotag.sweeps.snapshot import take_snapshot
 
 
@@ -20,7 +20,7 @@ def test_a_snapshot_has_the_code_its_commit_and_a_way_to_its_data(tmp_path, monk
     assert take_snapshot(modules, tmp_path / "code") != snapshot
 
     script = (
-        "import kit.net, audiotag.results.provenance as p; print(kit.net.W, p.commit(), p.__file__)"
+        "import kit.net, audiotag.runs.provenance as p; print(kit.net.W, p.commit(), p.__file__)"
     )
     shown = subprocess.check_output([sys.executable, "-c", script], cwd=snapshot, text=True)
     assert shown.startswith(f"heavy {commit()} {snapshot}")

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 from tests.helpers import QUICK, TINY_SCENES, TINY_TWO_STAGE, run_command, start_command, wait_until
 
 pytestmark = pytest.mark.slow

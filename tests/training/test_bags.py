@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import audiotag
 from audiotag.config import compose
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 from audiotag.task import Task
 from audiotag.training.bags import Bags
 from audiotag.training.batches import Epoch

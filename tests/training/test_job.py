@@ -9,8 +9,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import audiotag
 from audiotag import UserError
 from audiotag.config import compose
-from audiotag.results.run_folder import RunFolder
-from audiotag.results.summary import print_summary
+from audiotag.runs.run_folder import RunFolder
+from audiotag.runs.summary import print_summary
 from audiotag.training.job import Job
 from audiotag.training.module import TaggerModule
 from tests.helpers import (

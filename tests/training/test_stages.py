@@ -8,9 +8,9 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 import audiotag
 from audiotag.config import compose
-from audiotag.results.identity import flatten
-from audiotag.results.run_folder import RunFolder
-from audiotag.results.summary import print_summary
+from audiotag.runs.identity import flatten
+from audiotag.runs.run_folder import RunFolder
+from audiotag.runs.summary import print_summary
 from audiotag.training import embeddings
 from audiotag.training.job import Job
 from audiotag.training.module import HeadModule

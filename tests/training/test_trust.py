@@ -13,9 +13,9 @@ from audiotag import UserError
 from audiotag.config import compose
 from audiotag.inference.model_file import save_model
 from audiotag.inference.tagger import Tagger
-from audiotag.results import identity
-from audiotag.results.run_folder import RunFolder
-from audiotag.results.summary import print_summary
+from audiotag.runs import identity
+from audiotag.runs.run_folder import RunFolder
+from audiotag.runs.summary import print_summary
 from audiotag.sweeps.plan import check_jobs
 from audiotag.task import Task
 from audiotag.training.job import Job

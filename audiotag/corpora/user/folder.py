@@ -20,7 +20,7 @@ from audiotag.data.account import Account, Outcome
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import as_reason
 from audiotag.errors import UserError
-from audiotag.results.run_folder import is_a_runs_file
+from audiotag.runs.run_folder import is_a_runs_file
 from audiotag.utils.files import as_text
 
 

@@ -13,8 +13,8 @@ import requests
 import wandb
 
 from audiotag.errors import UserError
-from audiotag.results.run_folder import RunFolder
-from audiotag.results.wandb_results import log_results
+from audiotag.runs.run_folder import RunFolder
+from audiotag.tracking.wandb_results import log_results
 from audiotag.utils.console import console
 from audiotag.utils.files import write_text
 

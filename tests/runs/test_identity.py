@@ -7,7 +7,7 @@ import pytest
 
 import audiotag
 from audiotag.config import compose
-from audiotag.results.identity import run_name
+from audiotag.runs.identity import run_name
 from audiotag.training.job import Job
 from tests.helpers import noise, write_wav
 
@@ -62,7 +62,7 @@ def test_only_the_code_that_a_run_uses_counts(tmp_path):
         "features": {"_target_": "mine.Layer"},
     }
     script = (
-        "import sys; sys.path.append('site'); from audiotag.results.identity import *; "
+        "import sys; sys.path.append('site'); from audiotag.runs.identity import *; "
         f"print(digest(source_digests(sources({config}, 'audiotag.training.job'))))"
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from audiotag.results.identity import installed_version
+from audiotag.runs.identity import installed_version
 
 SNAPSHOT_COMMIT = ".audiotag-commit"  # beside the copy of the code that a sweep runs
 PACKAGES = (

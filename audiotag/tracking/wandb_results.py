@@ -4,8 +4,8 @@ import re
 
 import wandb
 
-from audiotag.results.predictions import FALSE_POSITIVE_RATES, Mistake, Predictions
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.predictions import FALSE_POSITIVE_RATES, Mistake, Predictions
+from audiotag.runs.run_folder import RunFolder
 
 MISTAKES = 50
 MAX_CONFUSION_CLASSES = 100  # a W&B chart shows at most 10,000 cells

@@ -7,7 +7,7 @@ import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
 from audiotag.errors import UserError
-from audiotag.results.identity import GROUPS
+from audiotag.runs.identity import GROUPS
 
 DEFAULT_KEYS = ("features", "spatial")
 

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from audiotag.detection.uncertainty import rate_interval
-from audiotag.results.run_folder import METRIC_TITLES, RunFolder
+from audiotag.runs.run_folder import METRIC_TITLES, RunFolder
 from audiotag.utils.console import console, print_whole
 
 MAX_CONFUSION_CLASSES = 20  # a larger matrix is only saved

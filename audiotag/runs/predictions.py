@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 from audiotag.utils.tables import read_table
 
 FILES = {"test": "predictions.csv", "valid": "valid_predictions.csv"}

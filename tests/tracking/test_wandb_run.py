@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.run_folder import RunFolder
 from tests.helpers import TINY, run_command, start_command, two_stage_job, wait_until
 
 

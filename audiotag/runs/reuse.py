@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from audiotag.errors import some
-from audiotag.results.identity import flatten
-from audiotag.results.run_folder import RunFolder
+from audiotag.runs.identity import flatten
+from audiotag.runs.run_folder import RunFolder
 from audiotag.utils.files import write_text
 
 INPUTS = ".inputs.json"

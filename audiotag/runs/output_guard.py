@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from audiotag.errors import UserError
-from audiotag.results.run_folder import is_a_runs_file
+from audiotag.runs.run_folder import is_a_runs_file
 from audiotag.utils.files import cache_folder, file_digest
 
 LEDGER = "outputs"  # in the cache

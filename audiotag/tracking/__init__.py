@@ -1,0 +1,1 @@
+"""Weights & Biases: a job's run, its results, and the dashboard."""
