@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from audiotag.models.maps import Dropout
+from audiotag.models.layers.maps import Dropout
 from audiotag.models.network import Network, Patching
 
 CHANNELS = (1, 64, 128, 256, 512)

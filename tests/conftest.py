@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from audiotag.corpora.demo_home import DemoHome
+from audiotag.corpora.demo.demo_home import DemoHome
 from tests.helpers import tiny_job
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -12,7 +12,7 @@ from rich import box
 from rich.filesize import decimal
 from rich.table import Table
 
-from audiotag.corpora.generated import generator_version
+from audiotag.corpora.demo.generated import generator_version
 from audiotag.data.store import Index
 from audiotag.runs.identity import embedding_version
 from audiotag.runs.output_guard import LEDGER, read_ledger_entry

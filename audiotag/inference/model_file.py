@@ -16,10 +16,10 @@ from torch import Tensor
 
 from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.errors import UserError, print_note, some
-from audiotag.features.encoder import Encoder
 from audiotag.inference.limits import BeyondLimits, parameters_within, require_sane_sizes
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import Spec
+from audiotag.models.pretrained.encoder import Encoder
 from audiotag.runs.predictions import Predictions
 from audiotag.runs.run_folder import Damaged, RunFolder, find_runs
 from audiotag.task import Task
@@ -55,9 +55,9 @@ KNOWN_PARTS = {
     "band_cues": "audiotag.features.spatial.BandCues",
     "spectrograms": "audiotag.features.spectrograms.LogSpectrograms",
     "log_mel": "audiotag.features.basic.LogMel",
-    "encoder": "audiotag.features.encoder.Encoder",
+    "encoder": "audiotag.models.pretrained.encoder.Encoder",
     "small_cnn": "audiotag.models.small_cnn.SmallCNN",
-    "probe": "audiotag.models.probe.Probe",
+    "probe": "audiotag.models.pretrained.probe.Probe",
     "cdnn_crnn": "audiotag.models.cdnn_crnn.CDNNCRNN",
     "cgrnn": "audiotag.models.cgrnn.CGRNN",
     **{f"nnAudio.{layer}": f"nnAudio.features.{layer}" for layer in NNAUDIO_LAYERS},

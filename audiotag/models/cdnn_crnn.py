@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from audiotag.features.front_end import Stream
-from audiotag.models.gru import BiGRU
-from audiotag.models.maps import BatchNorm, Dropout, FirstConvolution, Image
+from audiotag.models.layers.gru import BiGRU
+from audiotag.models.layers.maps import BatchNorm, Dropout, FirstConvolution, Image
+from audiotag.models.layers.pooling import POOLINGS, PairwiseMax
 from audiotag.models.network import Patching, TwoStageNetwork
-from audiotag.models.pooling import POOLINGS, PairwiseMax
 
 # Channels, kernel size, convolutions and dropout of each block.
 BLOCKS = ((32, 9, 1, 0.1), (64, 7, 1, 0.1), (128, 5, 2, 0.2), (256, 3, 2, 0.2))

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from audiotag.errors import UserError
 from audiotag.features.front_end import Stream
-from audiotag.models.frame_cnn import FrameCNN
-from audiotag.models.gru import BiGRU
+from audiotag.models.layers.frame_cnn import FrameCNN
+from audiotag.models.layers.gru import BiGRU
 from audiotag.models.network import Network, Patching
 
 

@@ -80,7 +80,7 @@ def installed_version(package: str) -> str | None:
 
 def embedding_version() -> str:
     """Of all the code that turns a clip into a pretrained encoder's embedding."""
-    code = source_digests(_sources(["audiotag.features.encoder"]))
+    code = source_digests(_sources(["audiotag.models.pretrained.encoder"]))
     return digest(code | library_versions("transformers"))[:12]
 
 

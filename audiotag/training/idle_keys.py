@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from torch import nn
 
+from audiotag.augment.vary import Vary
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError
-from audiotag.features.vary import Vary
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
 from audiotag.runs.identity import flatten

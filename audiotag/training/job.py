@@ -15,11 +15,11 @@ from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.account import Account
 from audiotag.errors import UserError, describe
 from audiotag.features.automatic import follow_data
-from audiotag.features.encoder import Encoder
 from audiotag.inference.model_file import reloads_faithfully
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import build, locate
-from audiotag.models.probe import Probe
+from audiotag.models.pretrained.encoder import Encoder
+from audiotag.models.pretrained.probe import Probe
 from audiotag.runs import identity
 from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.reuse import note_inputs

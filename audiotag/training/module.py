@@ -8,7 +8,7 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from audiotag.features.vary import Vary
+from audiotag.augment.vary import Vary
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
 from audiotag.task import Task

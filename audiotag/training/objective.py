@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from audiotag.features.augment import with_mixtures
+from audiotag.augment.specaugment import with_mixtures
 from audiotag.task import Task
 from audiotag.training.batches import Batch
 from audiotag.training.settings import Recipe

@@ -1,4 +1,4 @@
-_target_: audiotag.features.augment.SpecAugment
+_target_: audiotag.augment.specaugment.SpecAugment
 time_masks: 1
 time_fraction: 0.2
 frequency_masks: 1

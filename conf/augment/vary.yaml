@@ -1,5 +1,5 @@
 # For spectrograms.
-_target_: audiotag.features.vary.Vary
+_target_: audiotag.augment.vary.Vary
 crop: 0.4  # of a scene's patch, for a network that takes any length; at least 75 frames
 mix_share: 0.5  # of a batch, that is mixed with another patch
 noise_share: 0.03  # of a batch, that is plain noise and has no class

@@ -1,4 +1,4 @@
-_target_: audiotag.corpora.demo_home.DemoHome
+_target_: audiotag.corpora.demo.demo_home.DemoHome
 segments: 30
 chunks_per_segment: 10
 protocol: strict

@@ -1,4 +1,4 @@
-_target_: audiotag.corpora.demo_scenes.DemoScenes
+_target_: audiotag.corpora.demo.demo_scenes.DemoScenes
 training_locations: 4
 clips_per_location: 2
 valid_fraction: 0.1

@@ -3,7 +3,7 @@ defaults:
   - override /features: encoder
 
 model:
-  _target_: audiotag.models.probe.Probe
+  _target_: audiotag.models.pretrained.probe.Probe
   name: MIT/ast-finetuned-audioset-10-10-0.4593  # a Hugging Face id, or a folder
   dropout: 0.2
 

@@ -2,7 +2,7 @@ import pytest
 
 from audiotag import UserError
 from audiotag.corpora.chime_home import FOLDS_LIST, ChimeHome
-from audiotag.corpora.demo_home import DemoHome
+from audiotag.corpora.demo.demo_home import DemoHome
 from audiotag.data.splits import classes_tested_on_seen_groups
 
 TEST_CHUNKS = [383, 442, 463, 271, 387, 816]

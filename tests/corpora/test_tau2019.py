@@ -9,7 +9,7 @@ import torch
 
 from audiotag import UserError
 from audiotag.corpora import download, tau2019
-from audiotag.corpora.demo_scenes import DemoScenes
+from audiotag.corpora.demo.demo_scenes import DemoScenes
 from audiotag.corpora.tau2019 import Tau2019
 from audiotag.corpora.tau2019_archives import PARTS, archives_of, folder_name
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from audiotag.models.frame_cnn import FrameCNN
-from audiotag.models.gru import BiGRU
-from audiotag.models.maps import BatchNorm, Dropout
-from audiotag.models.pooling import PairwiseMax
+from audiotag.models.layers.frame_cnn import FrameCNN
+from audiotag.models.layers.gru import BiGRU
+from audiotag.models.layers.maps import BatchNorm, Dropout
+from audiotag.models.layers.pooling import PairwiseMax
 
 sizes = st.integers(1, 9)
 

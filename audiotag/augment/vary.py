@@ -7,8 +7,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 
+from audiotag.augment.specaugment import Fraction
 from audiotag.errors import UserError
-from audiotag.features.augment import Fraction
 from audiotag.features.front_end import FrontEnd, Stream
 
 NEPERS_PER_DB = 0.1151

@@ -11,7 +11,7 @@ import transformers
 from transformers.models.whisper.modeling_whisper import WhisperEncoder, WhisperPreTrainedModel
 
 from audiotag.errors import UserError
-from audiotag.features.encoder_inputs import RATE, KaldiBands, Waveform, WhisperBands
+from audiotag.models.pretrained.encoder_inputs import RATE, KaldiBands, Waveform, WhisperBands
 
 FAMILIES = {
     "audio-spectrogram-transformer": ("ASTModel", KaldiBands),

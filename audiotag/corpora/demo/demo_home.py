@@ -11,7 +11,7 @@ import soxr
 from pydantic import Field, PositiveInt
 
 from audiotag.corpora import chime_home
-from audiotag.corpora.generated import GENERATED_NOTE, generated_folder
+from audiotag.corpora.demo.generated import GENERATED_NOTE, generated_folder
 from audiotag.utils.console import map_in_threads
 
 RATE, FILE_RATE = 16_000, 48_000

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from audiotag.models.autocast import compute_dtype
+from audiotag.models.layers.autocast import compute_dtype
 
 
 def _steps_first(frames: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ class Encoder(nn.Module):
             raise UserError(
                 "Pretrained encoders need an extra: pip install 'PATH_TO_CLONE[pretrained]'"
             )
-        from audiotag.features import hub
+        from audiotag.models.pretrained import hub
 
         if stored or blank:  # a model file must not make us fetch anything
             self.model, self.settings = hub.unpack(stored or {}), (stored or {})["settings"]
@@ -46,7 +46,7 @@ class Encoder(nn.Module):
         return super().train(False)
 
     def stored_arguments(self) -> dict[str, Any]:
-        from audiotag.features import hub
+        from audiotag.models.pretrained import hub
 
         return {"stored": hub.pack(self.model) | {"settings": self.settings}}
 

@@ -12,8 +12,8 @@ import transformers
 import audiotag
 from audiotag import UserError
 from audiotag.config import compose
-from audiotag.features.encoder import Encoder
 from audiotag.inference.export import export_onnx
+from audiotag.models.pretrained.encoder import Encoder
 from audiotag.training.job import Job
 from tests.helpers import QUICK, call, noise, read_scores, write_wav
 

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from audiotag.augment.vary import Vary
 from audiotag.features.front_end import Stream
-from audiotag.features.vary import Vary
 from tests.helpers import make_tagger, noise
 
 STREAMS = [Stream("features", 20, None), Stream("spatial", 20, None)]

@@ -10,7 +10,7 @@ import soundfile
 from pydantic import Field, PositiveInt
 
 from audiotag.corpora import tau2019
-from audiotag.corpora.generated import GENERATED_NOTE, generated_folder
+from audiotag.corpora.demo.generated import GENERATED_NOTE, generated_folder
 from audiotag.corpora.tau2019_archives import folder_name
 from audiotag.utils.console import track
 

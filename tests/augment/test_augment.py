@@ -1,6 +1,6 @@
 import torch
 
-from audiotag.features.augment import SpecAugment, with_mixtures
+from audiotag.augment.specaugment import SpecAugment, with_mixtures
 from audiotag.features.front_end import Stream
 
 STREAMS = [Stream("features", 40, None), Stream("spatial", 20, None)]

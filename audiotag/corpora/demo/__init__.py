@@ -1,0 +1,1 @@
+"""Generated corpora, for trying audiotag without a download."""

@@ -1,0 +1,1 @@
+"""Layers that the networks share, tuned by hand for speed and memory."""

@@ -1,0 +1,1 @@
+"""Pretrained encoders, and the classifier on top of them."""
