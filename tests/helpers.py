@@ -20,7 +20,7 @@ from audiotag.errors import print_error
 from audiotag.features.automatic import follow_data
 from audiotag.inference.tagger import Tagger
 from audiotag.task import Task
-from audiotag.training.datamodule import AudioDataModule
+from audiotag.training.data.datamodule import AudioDataModule
 from audiotag.training.job import Job
 
 TINY_DATA = ["data=demo_home", "data.segments=12", "data.chunks_per_segment=4"]

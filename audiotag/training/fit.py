@@ -17,13 +17,13 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from audiotag.errors import UserError
 from audiotag.inference.model_file import UNREADABLE, read_tensors, save_tensors
 from audiotag.runs.run_folder import RunFolder
-from audiotag.training import peers
-from audiotag.training.averaging import RecentAverage
-from audiotag.training.datamodule import StageDataModule
-from audiotag.training.epochs import EpochRecord
-from audiotag.training.heap import KeepFreedMemory
+from audiotag.training import distributed as peers
+from audiotag.training.callbacks.ema import RecentAverage
+from audiotag.training.callbacks.epoch_record import EpochRecord
+from audiotag.training.callbacks.malloc import KeepFreedMemory
+from audiotag.training.callbacks.progress import EpochBar
+from audiotag.training.data.datamodule import StageDataModule
 from audiotag.training.module import StageModule
-from audiotag.training.progress import EpochBar
 from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS
 from audiotag.utils.console import console
 from audiotag.utils.processes import Terminated

@@ -24,14 +24,15 @@ from audiotag.runs import identity
 from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.reuse import note_inputs
 from audiotag.runs.run_folder import RunFolder
-from audiotag.training import live_code, peers
-from audiotag.training.brief_sounds import require_lasting_scenes
+from audiotag.training import distributed as peers
+from audiotag.training import live_code
+from audiotag.training.data.brief_sounds import require_lasting_scenes
+from audiotag.training.data.silence import scores_for_silence
 from audiotag.training.fit import discard_damaged_checkpoints
 from audiotag.training.idle_keys import find_idle_keys, refuse_idle_keys
 from audiotag.training.module import TaggerModule
 from audiotag.training.outcome import StageOutcome, write_outcome
 from audiotag.training.settings import Settings
-from audiotag.training.silence import scores_for_silence
 from audiotag.training.stages import train_stages
 from audiotag.utils.console import console
 from audiotag.utils.files import cache_folder, write_text

@@ -12,11 +12,11 @@ from audiotag.augment.vary import Vary
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
 from audiotag.task import Task
-from audiotag.training.batches import Batch
-from audiotag.training.graphs import Replayer, can_record
-from audiotag.training.objective import Objective
-from audiotag.training.patches import Excerpts
-from audiotag.training.peers import shared_out
+from audiotag.training.cuda_graphs import Replayer, can_record
+from audiotag.training.data.batches import Batch
+from audiotag.training.data.patches import Excerpts
+from audiotag.training.distributed import shared_out
+from audiotag.training.losses import Objective
 from audiotag.training.settings import Recipe
 
 WARM_UP = 0.1  # the share of a linear schedule in which the rate rises

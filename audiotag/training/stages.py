@@ -6,9 +6,9 @@ from typing import Any
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.models.network import TwoStageNetwork
 from audiotag.runs.run_folder import RunFolder
-from audiotag.training.datamodule import AudioDataModule
-from audiotag.training.embeddings import EmbeddingDataModule
-from audiotag.training.epochs import EpochRecord
+from audiotag.training.callbacks.epoch_record import EpochRecord
+from audiotag.training.data.datamodule import AudioDataModule
+from audiotag.training.data.embeddings import EmbeddingDataModule
 from audiotag.training.fit import fit
 from audiotag.training.module import HeadModule, TaggerModule
 from audiotag.training.settings import Settings

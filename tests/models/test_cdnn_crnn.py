@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from audiotag.corpora.tau2019 import Tau2019
 from audiotag.models.layers.pooling import AttentionPooling
 from audiotag.models.network import Patching
-from audiotag.training.embeddings import embed
+from audiotag.training.data.embeddings import embed
 from experiments.plain_cdnn_crnn import as_images, plain_copy
 from tests.helpers import make_tagger, noise, read_audio
 

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from audiotag.config import compose
-from audiotag.training.batches import Epoch
+from audiotag.training.data.batches import Epoch
+from audiotag.training.data.patches import Excerpts
 from audiotag.training.job import Job
-from audiotag.training.patches import Excerpts
 from audiotag.training.settings import Recipe
 from tests.helpers import TINY_SCENES, data_of, tiny_job
 

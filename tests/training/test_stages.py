@@ -11,7 +11,7 @@ from audiotag.config import compose
 from audiotag.runs.identity import flatten
 from audiotag.runs.run_folder import RunFolder
 from audiotag.runs.summary import print_summary
-from audiotag.training import embeddings
+from audiotag.training.data import embeddings
 from audiotag.training.job import Job
 from audiotag.training.module import HeadModule
 from tests.helpers import (

@@ -8,10 +8,10 @@ import audiotag
 from audiotag.config import compose
 from audiotag.runs.run_folder import RunFolder
 from audiotag.task import Task
-from audiotag.training.bags import Bags
-from audiotag.training.batches import Epoch
+from audiotag.training.data.batches import Epoch
+from audiotag.training.data.weak_labels import Bags
 from audiotag.training.job import Job
-from audiotag.training.objective import Objective
+from audiotag.training.losses import Objective
 from tests.helpers import (
     TINY_CGRNN,
     TINY_CNN,

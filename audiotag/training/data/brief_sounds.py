@@ -12,7 +12,7 @@ from audiotag.audio.waveforms import cut_clips
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError
 from audiotag.features.basic import LogMel
-from audiotag.training.bags import novelty_of, rises_of
+from audiotag.training.data.weak_labels import novelty_of, rises_of
 
 MOST_RECORDINGS = 300
 CLEAR_LEAD = 2.5  # standard deviations of a sign test

@@ -12,10 +12,10 @@ from torch.utils.data import DataLoader
 
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.inference.tagger import Tagger
-from audiotag.training import peers
-from audiotag.training.bags import Bags, ByClip
-from audiotag.training.batches import Batch, Epoch, Patches
-from audiotag.training.patches import Excerpts, PatchTable
+from audiotag.training import distributed as peers
+from audiotag.training.data.batches import Batch, Epoch, Patches
+from audiotag.training.data.patches import Excerpts, PatchTable
+from audiotag.training.data.weak_labels import Bags, ByClip
 from audiotag.training.settings import Loader, Recipe
 
 SCORED_TOGETHER = 16  # recordings

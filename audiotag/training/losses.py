@@ -8,7 +8,7 @@ from torch import Tensor
 
 from audiotag.augment.specaugment import with_mixtures
 from audiotag.task import Task
-from audiotag.training.batches import Batch
+from audiotag.training.data.batches import Batch
 from audiotag.training.settings import Recipe
 
 

@@ -11,8 +11,8 @@ from torch.utils.data import DataLoader
 
 from audiotag.inference.tagger import Tagger
 from audiotag.models.network import TwoStageNetwork
-from audiotag.training.datamodule import AudioDataModule, StageDataModule, in_groups
-from audiotag.training.peers import shared_out
+from audiotag.training.data.datamodule import AudioDataModule, StageDataModule, in_groups
+from audiotag.training.distributed import shared_out
 from audiotag.training.settings import Loader
 
 

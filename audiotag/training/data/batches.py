@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from audiotag.training.patches import Excerpts
+from audiotag.training.data.patches import Excerpts
 from audiotag.training.settings import Recipe
 
 

@@ -6,7 +6,7 @@ import torch
 from pytorch_lightning import Trainer
 from torch import Tensor, nn
 
-from audiotag.training.batches import Batch
+from audiotag.training.data.batches import Batch
 
 # A larger step keeps a GPU busy by itself, and its recording would hold this memory for good.
 MAX_RECORDED_BYTES = 2 << 30

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import audiotag
-from audiotag.training.batches import Epoch
+from audiotag.training.data.batches import Epoch
 from audiotag.training.settings import Recipe
 from tests.helpers import (
     folder_job,

@@ -13,8 +13,8 @@ from audiotag.errors import UserError
 from audiotag.metrics import task_metric
 from audiotag.runs.run_folder import METRIC_TITLES, RunFolder
 from audiotag.runs.scores import defined
-from audiotag.training import peers
-from audiotag.training.datamodule import epoch_seed
+from audiotag.training import distributed as peers
+from audiotag.training.data.datamodule import epoch_seed
 from audiotag.utils.console import console
 
 # Reading the loss waits for the device, so it is not done at every step.

@@ -1,0 +1,1 @@
+"""From a fold's audio to batches."""
