@@ -8,9 +8,9 @@ from audiotag.inference.model_file import save_model
 from tests.helpers import make_tagger
 
 PACKAGE = Path(audiotag.__file__).parent
-LEVELS = {"data": 1, "detection": 1, "inference": 3, "reports": 3, "training": 4, "sweeps": 5}
-LEVELS |= dict.fromkeys(["run", "cli", "commands", "cache", "__init__"], 6)
-LEVELS |= dict.fromkeys(["results", "models", "features", "corpora"], 2)
+LEVELS = {"data": 1, "detection": 1, "inference": 3, "reports": 3, "tracking": 3}
+LEVELS |= dict.fromkeys(["runs", "models", "features", "augment", "corpora"], 2)
+LEVELS |= {"training": 4, "sweeps": 5, "run": 6, "cli": 6, "__init__": 6}
 
 
 def imported_modules(path):

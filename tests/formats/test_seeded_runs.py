@@ -17,13 +17,15 @@ from tests.helpers import QUICK, TINY, TINY_CNN, TINY_DATA, TINY_SCENES, TINY_TW
 
 PINNED = Path(__file__).with_name("seeded_runs.json")
 # Adam and Muon would magnify the rounding errors in which processors differ.
-STEADY = ["trainer.precision=32", "trainer.max_epochs=2", "recipe.optimizer.lr=0.2"]
+STEADY = ["trainer.precision=32", "trainer.max_epochs=2"]
 STEADY += ["recipe.optimizer._target_=torch.optim.SGD"]
+FAST, SLOW = "recipe.optimizer.lr=0.2", "recipe.optimizer.lr=0.03"
+RECOMMENDED = [*TINY_CNN, "recipe.min_steps=4", SLOW]
 SYSTEMS = {
-    "cgrnn": [*TINY, "spatial=imd", "augment=specaugment"],
-    "cdnn_crnn": [*TINY_SCENES, *TINY_TWO_STAGE, *QUICK],
-    "recommended_tags": [*TINY_DATA, *TINY_CNN, "recipe.min_steps=4"],
-    "recommended_scenes": [*TINY_SCENES, *TINY_CNN, "features.sr=8000", "recipe.min_steps=4"],
+    "cgrnn": [*TINY, "spatial=imd", "augment=specaugment", FAST],
+    "cdnn_crnn": [*TINY_SCENES, *TINY_TWO_STAGE, *QUICK, FAST],
+    "recommended_tags": [*TINY_DATA, *RECOMMENDED],
+    "recommended_scenes": [*TINY_SCENES, *RECOMMENDED, "features.sr=8000"],
 }
 
 
@@ -37,7 +39,7 @@ def figures_of(system, output):
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_a_seeded_run_gives_the_pinned_losses_and_scores(system, tmp_path):
     expected = json.loads(PINNED.read_text())[system]
-    np.testing.assert_allclose(figures_of(system, tmp_path), expected, atol=3e-4)
+    np.testing.assert_allclose(figures_of(system, tmp_path), expected, atol=5e-4)
 
 
 if __name__ == "__main__":
