@@ -50,11 +50,11 @@ class Task:
         """(clips, patches, classes) -> the mean of each clip's probabilities, (clips, classes)"""
         return (logits.sigmoid() if self.kind == "tags" else logits.softmax(2)).mean(1)
 
-    def pool_clips(self, scores: Tensor) -> Tensor:
+    def pool_windows(self, scores: Tensor) -> Tensor:
         """(clips, classes) -> (classes,). A tag may sound anywhere; a scene lasts throughout."""
         return scores.amax(0) if self.kind == "tags" else scores.mean(0)
 
     def pool_recordings(self, recordings: Iterable[Tensor]) -> Tensor:
         """(clips, classes) for each recording -> (recordings, classes)"""
-        rows = list(map(self.pool_clips, recordings))
+        rows = list(map(self.pool_windows, recordings))
         return torch.stack(rows) if rows else torch.empty(0, len(self.classes))

@@ -51,7 +51,7 @@ def print_alone(choice: str) -> None:
     rates = []
     for seconds in (10, 100):
         front_end = FrontEnd(**layers, clip_seconds=seconds)
-        clip = torch.randn(1, front_end.channels, front_end.clip_samples)
+        clip = torch.randn(1, front_end.channels, front_end.window_samples)
         rates.append(min(timeit.repeat(partial(front_end, clip), number=1, repeat=5)) / seconds)
     print(f"  {choice:<26}" + "".join(f"{1000 * rate:8.3f}" for rate in rates))
 

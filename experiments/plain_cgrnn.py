@@ -75,8 +75,8 @@ def features_in_memory(clips: Sequence[Clip], streams: Sequence[str]) -> list[Te
     """(clips, frames, bins) for each stream"""
     files = (soundfile.read(clip.path, dtype="float32", always_2d=True) for clip in clips)
     waveforms = (soxr.resample(samples, rate, RATE).T for samples, rate in files)
-    per_clip = [plain_features(waveform, streams) for waveform in waveforms]
-    return [torch.stack(stream) for stream in zip(*per_clip, strict=True)]
+    per_window = [plain_features(waveform, streams) for waveform in waveforms]
+    return [torch.stack(stream) for stream in zip(*per_window, strict=True)]
 
 
 def train_epoch(
@@ -88,9 +88,11 @@ def train_epoch(
 ) -> None:
     model.train()
     windows = [stream.unfold(1, WINDOW_FRAMES, TRAIN_HOP).mT for stream in features]
-    clips, per_clip = windows[0].shape[:2]
-    for batch in torch.randperm(clips * per_clip, device=targets.device).split(BATCH_SIZE)[:steps]:
-        clip, window = batch // per_clip, batch % per_clip
+    clips, per_window = windows[0].shape[:2]
+    for batch in torch.randperm(clips * per_window, device=targets.device).split(BATCH_SIZE)[
+        :steps
+    ]:
+        clip, window = batch // per_window, batch % per_window
         logits = model([stream[clip, window] for stream in windows])
         loss = nn.functional.binary_cross_entropy_with_logits(logits, targets[clip])
         optimizer.zero_grad()

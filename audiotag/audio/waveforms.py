@@ -36,17 +36,17 @@ def not_stereo(channels: int, name: str) -> str:
     return f"{name}: {found}, but spatial features need stereo audio"
 
 
-def clip_starts(samples: int, clip_samples: int) -> list[int]:
+def window_starts(samples: int, window_samples: int) -> list[int]:
     """Where a recording's clips begin. The last is aligned to its end, unless the tail is tiny."""
-    whole, tail = divmod(samples, clip_samples)
-    starts = [index * clip_samples for index in range(max(whole, 1))]
-    if whole and tail >= IGNORED_TAIL * clip_samples:
-        starts.append(samples - clip_samples)
+    whole, tail = divmod(samples, window_samples)
+    starts = [index * window_samples for index in range(max(whole, 1))]
+    if whole and tail >= IGNORED_TAIL * window_samples:
+        starts.append(samples - window_samples)
     return starts
 
 
-def cut_clips(blocks: Iterable[np.ndarray], samples: int, channels: int) -> Iterator[np.ndarray]:
-    """The clips at `clip_starts` of a recording that arrives in blocks."""
+def cut_windows(blocks: Iterable[np.ndarray], samples: int, channels: int) -> Iterator[np.ndarray]:
+    """The clips at `window_starts` of a recording that arrives in blocks."""
     held, skipped, done = np.empty((0, 0), np.float32), 0, 0  # samples before `held`; clips given
     for block in blocks:
         held = np.concatenate([held, block], axis=1) if held.size else block
@@ -55,7 +55,7 @@ def cut_clips(blocks: Iterable[np.ndarray], samples: int, channels: int) -> Iter
             done += 1
         spent = max(0, (done - 1) * samples - skipped)  # the last clip may reach back one clip
         held, skipped = held[:, spent:], skipped + spent
-    for start in clip_starts(skipped + held.shape[1], samples)[done:]:
+    for start in window_starts(skipped + held.shape[1], samples)[done:]:
         yield excerpt(held, start - skipped, samples, channels)
 
 

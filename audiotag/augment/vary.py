@@ -178,7 +178,7 @@ def _from_nepers(nepers: Tensor, stream: Stream) -> Tensor:
 
 @torch.no_grad()
 def _noise_features(front_end: FrontEnd) -> Tensor:
-    samples, generator, features = front_end.clip_samples, torch.Generator(), []
+    samples, generator, features = front_end.window_samples, torch.Generator(), []
     heights = torch.linspace(0, 1, samples // 2 + 1).clamp(min=0.005)
     front_end.eval()
     for number, slope in enumerate(NOISE_SLOPES):

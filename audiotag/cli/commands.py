@@ -168,7 +168,7 @@ def export(model: Path, file: Path, overwrite: bool, **options: Any) -> None:
     tagger = load_model(model, **options)
     with guard.open(file) as opened:
         difference = export_onnx(tagger, opened)
-    shape = f"(batch, {tagger.front_end.channels}, {tagger.front_end.clip_samples})"
+    shape = f"(batch, {tagger.front_end.channels}, {tagger.front_end.window_samples})"
     classes = len(tagger.classes)
     print(
         f"Wrote {file}: float32 {shape} at {tagger.sample_rate} Hz -> (batch, {classes})"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from audiotag.audio.inspection import FileFacts
-from audiotag.audio.waveforms import clip_starts, not_stereo
+from audiotag.audio.waveforms import not_stereo, window_starts
 from audiotag.data.clips import Clip
 from audiotag.data.store import Form, Store, Waveforms
 from audiotag.errors import listing, some
@@ -36,8 +36,8 @@ class Recordings:
         span = self.spans[index]
         return self.waveforms[self.facts[index]][:, span.start : span.stop]
 
-    def clip_starts(self, clip_samples: int) -> list[list[int]]:
-        return [clip_starts(len(span), clip_samples) for span in self.spans]
+    def window_starts(self, window_samples: int) -> list[list[int]]:
+        return [window_starts(len(span), window_samples) for span in self.spans]
 
     @property
     def seconds(self) -> list[float]:

@@ -40,7 +40,7 @@ class FrontEnd(nn.Module):
     ) -> None:
         super().__init__()
         self.sample_rate: int = checked_value("features.sr", features.get("sr"), PositiveInt)
-        self.clip_samples = round(clip_seconds * self.sample_rate)
+        self.window_samples = round(clip_seconds * self.sample_rate)
         self.hop_length: int | None = features.get("hop_length")
         self.channels = 2 if spatial else 1
         self.loops = checked_value(
@@ -91,7 +91,7 @@ class FrontEnd(nn.Module):
     @torch.no_grad()
     def measured_streams(self) -> list[Stream]:
         """With their scales. Any layer may plug in, and none states its scale, so we try it."""
-        noise = torch.randn(1, self.channels, self.clip_samples, generator=torch.Generator())
+        noise = torch.randn(1, self.channels, self.window_samples, generator=torch.Generator())
         self.eval()
         quiet, loud = (self._outputs("features", gain * noise) for gain in (0.03, 0.3))
         self.train()
@@ -119,10 +119,10 @@ class FrontEnd(nn.Module):
         self.eval()
         try:
             with torch.no_grad():
-                outputs = self._outputs(key, torch.zeros(1, self.channels, self.clip_samples))
+                outputs = self._outputs(key, torch.zeros(1, self.channels, self.window_samples))
         except (RuntimeError, ValueError, AssertionError) as error:
             raise UserError(
-                f"{key} cannot process a clip of {self.clip_samples} samples: {error}"
+                f"{key} cannot process a clip of {self.window_samples} samples: {error}"
             ) from error
         self.train()
         if shapes := [tuple(output.shape) for output in outputs if output.ndim != 3]:

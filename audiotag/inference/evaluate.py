@@ -51,7 +51,7 @@ def evaluate(
         note_lack_of_stereo()
     recordings = Recordings(clips, corpus.store.waveforms(form), facts)
     waveforms = (recordings[row] for row in track(range(len(clips)), "Scoring"))
-    by_clip = list(tagger.score_clips(waveforms))
+    by_clip = list(tagger.score_windows(waveforms))
     scores, targets = task.pool_recordings(by_clip), task.targets(c.labels or () for c in clips)
     metrics = {"metric": task.metric, **measure(task, clips, scores)}
     metrics["notes"] = [

@@ -17,7 +17,7 @@ TOLERANCE = 1e-4
 
 def export_onnx(tagger: Tagger, file: BinaryIO) -> float:
     """Writes the file only if onnxruntime agrees with PyTorch. Returns their largest difference."""
-    clips = _trial_clips(tagger.front_end.channels, tagger.front_end.clip_samples)
+    clips = _trial_clips(tagger.front_end.channels, tagger.front_end.window_samples)
     model = _convert(tagger, torch.from_numpy(clips[:2]))
     task = tagger.task
     metadata = {

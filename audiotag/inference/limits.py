@@ -7,15 +7,15 @@ from typing import Any
 
 from torch import nn
 
-MAX_CLIP_SAMPLES = 50_000_000
-MAX_CLIP_VALUES = 500_000_000  # in all of a clip's frames
+MAX_WINDOW_SAMPLES = 50_000_000
+MAX_WINDOW_VALUES = 500_000_000  # in all of a clip's frames
 MAX_FRAME_SAMPLES = 262_144  # twice the 50 ms of the highest rate
 MAX_PARAMETER_TENSORS = 20_000
 # By the names that our front ends, nnAudio's and the encoders' configs share.
 RANGES = {
     "sr": (1, 2_000_000),
     "n_fft": (1, MAX_FRAME_SAMPLES),
-    "hop_length": (1, MAX_CLIP_SAMPLES),
+    "hop_length": (1, MAX_WINDOW_SAMPLES),
     "fmin": (0, 1_000_000),
     "filter_scale": (0, 16),
     "bins_per_octave": (1, 192),
@@ -40,9 +40,9 @@ def require_sane_sizes(seconds: float, specs: Mapping[str, Mapping[str, Any]]) -
         kernel = 0.0
         if "bins_per_octave" in spec and "cqt" in spec.get("spectrograms", ["cqt"]):
             kernel = 1.5 * spec["bins_per_octave"] * rate / max(spec.get("fmin", 32), 1e-9)
-        if not 0 < seconds * rate + kernel <= MAX_CLIP_SAMPLES:
-            raise BeyondLimits(f"it claims clips or filters beyond {MAX_CLIP_SAMPLES:,} samples")
-        if frames * spec.get("n_fft", 2048) > MAX_CLIP_VALUES:
+        if not 0 < seconds * rate + kernel <= MAX_WINDOW_SAMPLES:
+            raise BeyondLimits(f"it claims clips or filters beyond {MAX_WINDOW_SAMPLES:,} samples")
+        if frames * spec.get("n_fft", 2048) > MAX_WINDOW_VALUES:
             raise BeyondLimits(f"it claims {frames:,.0f} frames a clip")
 
 

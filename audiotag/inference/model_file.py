@@ -97,7 +97,7 @@ def has_own_parts(tagger: Tagger) -> bool:
 def probe_logits(tagger: Tagger) -> Tensor:
     """For two fixed clips. If they change, then so has the code that the weights belong to."""
     front_end, device, was_training = tagger.front_end, tagger.device, tagger.training
-    time = np.linspace(0, 1, front_end.clip_samples)
+    time = np.linspace(0, 1, front_end.window_samples)
     noise = np.random.RandomState(0).randn(
         2, front_end.channels, len(time)
     )  # the same in any NumPy

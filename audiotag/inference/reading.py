@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from audiotag.audio.sound import Sound, resampled
-from audiotag.audio.waveforms import clip_starts, cut_clips, is_silent, not_stereo, to_mono
+from audiotag.audio.waveforms import cut_windows, is_silent, not_stereo, to_mono, window_starts
 from audiotag.errors import UserError, print_note
 from audiotag.features.front_end import FrontEnd
 
@@ -37,7 +37,7 @@ class Reading:
     def __iter__(self) -> Iterator[np.ndarray]:
         front_end = self.front_end
         try:
-            for clip in cut_clips(self._blocks(), front_end.clip_samples, front_end.channels):
+            for clip in cut_windows(self._blocks(), front_end.window_samples, front_end.channels):
                 self.is_silent.append(is_silent(clip))
                 yield clip
         except UserError as error:
@@ -45,8 +45,8 @@ class Reading:
 
     def times(self) -> tuple[np.ndarray, np.ndarray]:
         """Each clip's start and end in seconds, once all have been read."""
-        length, rate = self.front_end.clip_samples, self.front_end.sample_rate
-        starts = np.array(clip_starts(self.samples, length))
+        length, rate = self.front_end.window_samples, self.front_end.sample_rate
+        starts = np.array(window_starts(self.samples, length))
         return starts / rate, np.minimum(starts + length, self.samples) / rate
 
     def _blocks(self) -> Iterator[np.ndarray]:

@@ -13,7 +13,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from audiotag.audio.finding import NOT_AUDIO, find_audio
-from audiotag.audio.waveforms import SILENT_RANGE, cut_clips
+from audiotag.audio.waveforms import SILENT_RANGE, cut_windows
 from audiotag.errors import UserError, some, suggest
 from audiotag.features.front_end import FrontEnd
 from audiotag.inference.batching import map_in_batches
@@ -170,20 +170,20 @@ class Tagger(nn.Module):
 
     def score(self, recordings: Iterable[np.ndarray], hop: int | None = None) -> Tensor:
         """Waveforms of any length at the model's rate -> (recordings, classes), on the CPU"""
-        return self.task.pool_recordings(self.score_clips(recordings, hop))
+        return self.task.pool_recordings(self.score_windows(recordings, hop))
 
-    def score_clips(
+    def score_windows(
         self, recordings: Iterable[np.ndarray], hop: int | None = None
     ) -> Iterator[Tensor]:
         """(clips, classes) for each recording"""
-        return self.map_clips(self, recordings, hop or self.network.patching.score_hop)
+        return self.map_windows(self, recordings, hop or self.network.patching.score_hop)
 
-    def map_clips(
+    def map_windows(
         self, apply: Callable[[Tensor, int], Tensor], recordings: Iterable[np.ndarray], hop: int
     ) -> Iterator[Tensor]:
         """For each recording, what `apply` makes of its clips and `hop`, without gradients."""
-        shape = self.front_end.clip_samples, self.front_end.channels
-        return self._in_batches(apply, (cut_clips([one], *shape) for one in recordings), hop)
+        shape = self.front_end.window_samples, self.front_end.channels
+        return self._in_batches(apply, (cut_windows([one], *shape) for one in recordings), hop)
 
     def _with_embeddings(self, clips: Tensor, hop: int) -> Tensor:
         """Scores, then the mean over patches of what the network's last linear layer gets."""
@@ -211,7 +211,7 @@ class Tagger(nn.Module):
     ) -> Iterator[Tensor]:
         patching, front_end = self.network.patching, self.front_end
         frames = len(patching.starts(front_end.clip_frames, hop)) * patching.frames
-        frames = max(frames, front_end.clip_samples * CPU_BATCH_FRAMES // MAX_BATCH_SAMPLES)
+        frames = max(frames, front_end.window_samples * CPU_BATCH_FRAMES // MAX_BATCH_SAMPLES)
         budget = CPU_BATCH_FRAMES if self.device.type == "cpu" else GPU_BATCH_FRAMES
 
         def apply_to(batch: list[np.ndarray]) -> Tensor:

@@ -38,7 +38,7 @@ class Timeline:
         return self._pooled(self.scores)
 
     def _pooled(self, scores: np.ndarray) -> dict[str, float]:
-        pooled = self.task.pool_clips(torch.from_numpy(scores))
+        pooled = self.task.pool_windows(torch.from_numpy(scores))
         return dict(zip(self.task.classes, pooled.tolist(), strict=True))
 
     @property

@@ -228,7 +228,7 @@ class Job:
         ]
 
     def _score(self, part: str) -> list[Tensor]:
-        scores = peers.shared_out(self.tagger.score_clips, self.data.recordings[part], "Scoring")
+        scores = peers.shared_out(self.tagger.score_windows, self.data.recordings[part], "Scoring")
         if not all(clips.isfinite().all() for clips in scores):
             raise UserError(
                 "Some scores are not finite, so the run writes no result. Look for audio far "

@@ -32,7 +32,7 @@ class Objective:
             return self._of_patches(logits, targets), count
         loss = self._of_bags(logits[count:], bag_targets, batch)
         if count:  # a bag counts for as much as a recording of one clip
-            share = count / (count + len(batch.bags) * batch.per_clip)
+            share = count / (count + len(batch.bags) * batch.per_window)
             loss = loss.lerp(self._of_patches(logits[:count], targets), share)
         return loss, len(logits)
 
@@ -48,7 +48,9 @@ class Objective:
         return self.task.loss(logits, targets)
 
     def _of_bags(self, logits: Tensor, targets: Tensor, batch: Batch) -> Tensor:
-        by_clip = self.task.pool_patches(logits.unflatten(0, (-1, batch.per_clip)))
-        scores = self.task.pool_recordings(by_clip.split([n // batch.per_clip for n in batch.bags]))
+        by_clip = self.task.pool_patches(logits.unflatten(0, (-1, batch.per_window)))
+        scores = self.task.pool_recordings(
+            by_clip.split([n // batch.per_window for n in batch.bags])
+        )
         truth = torch.stack([rows[0] for rows in targets.split(batch.bags)])
         return self.task.loss_of_scores(scores, truth)

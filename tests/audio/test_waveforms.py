@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audiotag import UserError
-from audiotag.audio.waveforms import clip_starts, cut_clips, from_array
+from audiotag.audio.waveforms import cut_windows, from_array, window_starts
 from tests.helpers import noise
 
 
@@ -21,13 +21,13 @@ def test_arrays_in_either_order_and_as_pcm():
     [(1, [0]), (100, [0]), (104, [0]), (105, [0, 5]), (250, [0, 100, 150]), (302, [0, 100, 200])],
 )
 def test_clip_starts(samples, starts):
-    assert clip_starts(samples, 100) == starts
+    assert window_starts(samples, 100) == starts
 
 
 @given(st.integers(1, 5000), st.integers(1, 500))
 def test_clips_cover_all_but_a_tiny_tail_and_never_overrun(samples, clip):
     covered = np.zeros(samples, bool)
-    for start in clip_starts(samples, clip):
+    for start in window_starts(samples, clip):
         assert start == 0 or start + clip <= samples
         covered[start : start + clip] = True
     assert (~covered).sum() < 0.05 * clip
@@ -36,7 +36,7 @@ def test_clips_cover_all_but_a_tiny_tail_and_never_overrun(samples, clip):
 @given(st.integers(1, 900), st.integers(1, 200), st.lists(st.integers(0, 900), max_size=6))
 def test_clips_do_not_depend_on_how_a_recording_arrives(samples, clip, cuts):
     waveform = noise(2, samples)
-    found = cut_clips(np.split(waveform, sorted(cuts), axis=1), clip, channels=2)
+    found = cut_windows(np.split(waveform, sorted(cuts), axis=1), clip, channels=2)
     padded = np.pad(waveform, [(0, 0), (0, clip)])
-    expected = [padded[:, start : start + clip] for start in clip_starts(samples, clip)]
+    expected = [padded[:, start : start + clip] for start in window_starts(samples, clip)]
     np.testing.assert_array_equal(list(found), expected)

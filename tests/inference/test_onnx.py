@@ -28,7 +28,7 @@ from tests.helpers import TINY_CGRNN, TINY_CNN, make_tagger, noise
 )
 def test_onnx_scores_equal_pytorch(tmp_path, overrides):
     tagger = make_tagger(*overrides)
-    clips = noise(8, tagger.front_end.channels, tagger.front_end.clip_samples)
+    clips = noise(8, tagger.front_end.channels, tagger.front_end.window_samples)
     clips[1], clips[2, :, 999:] = 0, 0
     clips[3] = clips[3] / 100 + 0.05
     tagger.silence = torch.zeros(len(tagger.classes))

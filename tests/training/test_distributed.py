@@ -54,7 +54,7 @@ def test_processes_take_equal_steps_and_each_example_once(count, pieces, process
     recipe = Recipe(40, {}, mixup, None, 1)
     shares = [
         Epoch(
-            SimpleNamespace(per_clip=1, targets=torch.zeros(count, 2)),
+            SimpleNamespace(per_window=1, targets=torch.zeros(count, 2)),
             torch.arange(count),
             [],
             recipe,

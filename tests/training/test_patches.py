@@ -22,10 +22,10 @@ def test_kept_and_streamed_patches_equal_slices_of_the_clip(tmp_path, overrides,
         )
         for gb in (1, 0)
     )
-    front_end, per_clip = kept.tagger.front_end, kept.patches.per_clip
+    front_end, per_window = kept.tagger.front_end, kept.patches.per_window
     clip = front_end(torch.tensor(kept.audio.recordings["train"][2][None]))[0]
-    expected = torch.stack([clip[31 * index :][:33] for index in range(per_clip)])
-    numbers = 2 * per_clip + torch.arange(per_clip)
+    expected = torch.stack([clip[31 * index :][:33] for index in range(per_window)])
+    numbers = 2 * per_window + torch.arange(per_window)
 
     patches, targets = kept.patches.take(numbers)
     torch.testing.assert_close(patches, expected, atol=1e-4, rtol=1e-5)
@@ -52,7 +52,7 @@ def recipe(mixup):
 
 
 class Numbers:
-    per_clip, targets = 1, torch.zeros(1003, 4)
+    per_window, targets = 1, torch.zeros(1003, 4)
 
     def take(self, numbers):
         return numbers, numbers

@@ -163,7 +163,7 @@ def test_augmentation_changes_the_gain_on_any_scale(tones, features):
         compose(["+experiment=recommended", f"features={features}", *data, *only_gain, *rate])
     )
     front_end = job.tagger.front_end
-    clip = torch.from_numpy(noise(1, 1, front_end.clip_samples))
+    clip = torch.from_numpy(noise(1, 1, front_end.window_samples))
     varied = job.module.augment(front_end(clip)).mean(1)
     gains = torch.logspace(-0.5, 0.5, 101)[:, None, None]
     errors = (front_end(gains * clip).mean(1) - varied).abs().amax(1)

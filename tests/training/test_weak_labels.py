@@ -90,7 +90,7 @@ def test_the_training_loss_of_a_bag_is_that_of_its_test_score(weakly_labelled):
     recordings, targets = job.data.recordings["train"], job.data.targets("train")
     rows = [len(recordings) // 2, len(recordings) - 1]
     drawn = data.bags.draw(
-        1, lambda rows: list(tagger.score_clips((recordings[r] for r in rows), 30))
+        1, lambda rows: list(tagger.score_windows((recordings[r] for r in rows), 30))
     )
     bags = [drawn[row] for row in rows]
     (batch,) = Epoch(data.patches, data.bags.singles, bags, job.settings.recipe, 1, 0)

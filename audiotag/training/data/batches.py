@@ -13,7 +13,7 @@ from audiotag.training.settings import Recipe
 
 
 class Patches(Protocol):
-    per_clip: int
+    per_window: int
     targets: Tensor  # on the device where batches are put together
 
     def take(self, numbers: Tensor) -> tuple[Tensor | Excerpts, Tensor]: ...
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     targets: Tensor  # (patches, classes)
     weight: float  # makes unequal pieces of an accumulated batch add up to its mean loss
     bags: list[int]  # the patches in each
-    per_clip: int
+    per_window: int
 
 
 class Epoch(Dataset[Batch]):
@@ -67,7 +67,7 @@ class Epoch(Dataset[Batch]):
         for part in parts:
             singles = int((part < len(self.singles)).sum())
             mixtures = singles // 2 * 2 * (self.unit - 1)
-            shares.append(singles + mixtures + (len(part) - singles) * self.patches.per_clip)
+            shares.append(singles + mixtures + (len(part) - singles) * self.patches.per_window)
         # Every process takes every step, if only with a piece that counts for nothing.
         return [
             (part if share else batch[:1], pieces * share / sum(shares))
@@ -82,4 +82,6 @@ class Epoch(Dataset[Batch]):
         is_single = examples < len(self.singles)
         bags = [self.bags[n - len(self.singles)] for n in examples[~is_single].tolist()]
         numbers = torch.cat([self.singles[examples[is_single]], *bags])
-        return Batch(*self.patches.take(numbers), weight, [*map(len, bags)], self.patches.per_clip)
+        return Batch(
+            *self.patches.take(numbers), weight, [*map(len, bags)], self.patches.per_window
+        )

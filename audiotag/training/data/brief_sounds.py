@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from audiotag.audio.waveforms import cut_clips
+from audiotag.audio.waveforms import cut_windows
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError
 from audiotag.features.basic import LogMel
@@ -22,14 +22,14 @@ def require_lasting_scenes(data: FoldAudio) -> None:
     """Stops if a training recording's usual clip says less about its label than its oddest."""
     recordings, rate = data.recordings["train"], data.sample_rate
     samples = round(data.task.clip_seconds * rate)
-    rows = [row for row, starts in enumerate(recordings.clip_starts(samples)) if len(starts) > 2]
+    rows = [row for row, starts in enumerate(recordings.window_starts(samples)) if len(starts) > 2]
     if not (rows := rows[:: 1 + len(rows) // MOST_RECORDINGS]):
         return
     frame = 2 ** round(math.log2(0.032 * rate))
     log_mel = LogMel(rate, frame, frame, n_mels=32)
     usual, oddest = [], []
     for row in rows:
-        clips = map(torch.from_numpy, cut_clips([recordings[row]], samples, channels=1))
+        clips = map(torch.from_numpy, cut_windows([recordings[row]], samples, channels=1))
         peaks = torch.cat([log_mel(clip).amax(2) for clip in clips])  # (clips, bands)
         usual.append(peaks.median(0).values)
         oddest.append(rises_of(peaks)[novelty_of(peaks).argmax()])

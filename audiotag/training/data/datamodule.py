@@ -98,7 +98,7 @@ class AudioDataModule(StageDataModule):
     @cached_property
     def bags(self) -> Bags:
         front_end, patching = self.tagger.front_end, self.tagger.network.patching
-        starts = self.audio.recordings["train"].clip_starts(front_end.clip_samples)
+        starts = self.audio.recordings["train"].window_starts(front_end.window_samples)
         return Bags(
             self.tagger.task,
             list(map(len, starts)),
@@ -112,7 +112,7 @@ class AudioDataModule(StageDataModule):
     def _by_clip(self, apply: Callable[[Tensor, int], Tensor], rows: list[int]) -> list[Tensor]:
         recordings, hop = self.audio.recordings["train"], self.tagger.network.patching.valid_hop
         return peers.shared_out(
-            lambda mine: self.tagger.map_clips(apply, map(recordings.__getitem__, mine), hop),
+            lambda mine: self.tagger.map_windows(apply, map(recordings.__getitem__, mine), hop),
             rows,
             "Looking through long recordings",
         )

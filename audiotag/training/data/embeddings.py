@@ -24,7 +24,7 @@ def embed(tagger: Tagger, recordings: Iterable[np.ndarray], hop: int) -> Iterato
     def embed_clips(clips: Tensor, hop: int) -> Tensor:
         return network.patching.each(network.embed, tagger.front_end(clips), hop)
 
-    return tagger.map_clips(embed_clips, recordings, hop)
+    return tagger.map_windows(embed_clips, recordings, hop)
 
 
 class Embeddings:
@@ -35,7 +35,7 @@ class Embeddings:
     ) -> None:
         values = torch.cat(list(recordings)).flatten(0, 1)
         self.values = values.to(loader.place_for(values.nbytes, device))  # (patches, values)
-        self.per_clip = recordings[0].shape[1]
+        self.per_window = recordings[0].shape[1]
         patches = torch.tensor([clips.shape[:2].numel() for clips in recordings])
         self.targets = targets.repeat_interleave(patches, dim=0).to(self.values.device)
 

@@ -36,22 +36,22 @@ class PatchTable:
         self, recordings: Recordings, targets: Tensor, front_end: FrontEnd, patching: Patching
     ) -> None:
         self.recordings, self.patching = recordings, patching
-        self.channels, self.clip_samples = front_end.channels, front_end.clip_samples
+        self.channels, self.window_samples = front_end.channels, front_end.window_samples
         self.clip_frames, self.hop_length = front_end.clip_frames, front_end.hop_length or 0
-        starts = recordings.clip_starts(self.clip_samples)
+        starts = recordings.window_starts(self.window_samples)
         self.clips = [(row, start) for row, of_row in enumerate(starts) for start in of_row]
         self.targets = targets[[row for row, _ in self.clips]]  # (clips, classes)
-        self.per_clip = len(patching.starts(self.clip_frames, patching.train_hop))
+        self.per_window = len(patching.starts(self.clip_frames, patching.train_hop))
         self.kept: Tensor | None = None  # (clips, frames, bins)
         self.margin = self.clip_frames  # frames each side of a patch that its excerpt includes
 
     def __len__(self) -> int:
-        return len(self.clips) * self.per_clip
+        return len(self.clips) * self.per_window
 
     def take(self, numbers: Tensor) -> tuple[Tensor | Excerpts, Tensor]:
         """The numbered patches and their targets."""
         numbers = numbers.to(self.targets.device, non_blocking=True)
-        clips, positions = numbers // self.per_clip, numbers % self.per_clip
+        clips, positions = numbers // self.per_window, numbers % self.per_window
         if self.kept is not None:
             patches = self.patching.cut(self.kept, self.patching.train_hop)
             return patches[clips, positions], self.targets[clips].float()
@@ -70,9 +70,11 @@ class PatchTable:
         if not front_end.trainable and needed <= loader.feature_memory_gb * 1e9:
             self.kept = torch.empty(shape, device=loader.place_for(needed, device))
             self.targets = self.targets.to(self.kept.device)
-            size = max(1, KEEP_BATCH_SAMPLES[device.type] // self.clip_samples)
+            size = max(1, KEEP_BATCH_SAMPLES[device.type] // self.window_samples)
             for clips in track(torch.arange(len(self.clips)).split(size), "Computing features"):
-                waveforms = np.stack([self._read(c, 0, self.clip_samples) for c in clips.tolist()])
+                waveforms = np.stack(
+                    [self._read(c, 0, self.window_samples) for c in clips.tolist()]
+                )
                 features = front_end(torch.from_numpy(waveforms).to(device))
                 self.kept[clips[0] : clips[-1] + 1] = features
         elif self.hop_length and not (front_end.loops or front_end.normalises):
@@ -84,8 +86,8 @@ class PatchTable:
 
         Any layer may plug in, and none declares how far it looks, so we try it on noise.
         """
-        noise = torch.randn(self.channels, self.clip_samples, generator=torch.Generator())
-        noise = (noise * torch.linspace(0.01, 0.5, self.clip_samples)).to(device)
+        noise = torch.randn(self.channels, self.window_samples, generator=torch.Generator())
+        noise = (noise * torch.linspace(0.01, 0.5, self.window_samples)).to(device)
         last = self.clip_frames - self.patching.frames
         first_frames = torch.tensor([0, last // 2, last])
         expected = self.patching.cut(front_end(noise[None]), 1)[0, first_frames]
@@ -112,7 +114,7 @@ class PatchTable:
         spare = max(0, self.clip_frames - self.patching.frames - 2 * margin)
         skipped = (first_frames - margin).clamp(0, spare)
         frames = (first_frames - skipped)[:, None] + torch.arange(self.patching.frames)
-        return skipped * self.hop_length, self.clip_samples - spare * self.hop_length, frames
+        return skipped * self.hop_length, self.window_samples - spare * self.hop_length, frames
 
     def _read(self, clip: int, start: int, samples: int) -> np.ndarray:
         row, clip_start = self.clips[clip]

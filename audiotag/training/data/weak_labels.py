@@ -32,12 +32,12 @@ class Bags:
         task: Task,
         clip_counts: list[int],
         targets: Tensor,
-        per_clip: int,
+        per_window: int,
         peaks: ByClip,
     ) -> None:
         self.task, self.targets, self.peaks = task, targets, peaks
         self.patches = (
-            torch.arange(sum(clip_counts) * per_clip).view(-1, per_clip).split(clip_counts)
+            torch.arange(sum(clip_counts) * per_window).view(-1, per_window).split(clip_counts)
         )
         is_bag = [task.kind == "tags" and count > 1 for count in clip_counts]
         lone = [clips.flatten() for clips, bag in zip(self.patches, is_bag, strict=True) if not bag]
