@@ -104,6 +104,12 @@ class FoldAudio:
         return digest([self.corpus.identity, rows])
 
     @property
+    def identity(self) -> str:
+        """Stands for the corpus reader's code in a run's name, as it covers all that it gives."""
+        task = self.task
+        return digest([self.fingerprint, task.classes, task.kind, task.clip_seconds, self.form])
+
+    @property
     def skipped(self) -> dict[Clip, str]:
         """The clips that cannot be used, each with its fault."""
         return self.corpus.skipped | self.decoded.faults

@@ -117,8 +117,9 @@ class Prediction:
         self._finish()
 
     def _model_version(self) -> str:
-        sources = identity.sources(self.tagger.specs, __name__)
-        code = identity.source_digests(sources) | identity.library_versions("av", "soundfile")
+        names = ["audiotag.inference.model_file.load_model", f"{__name__}.Prediction"]
+        names += identity.targets(self.tagger.specs)
+        code = identity.software_digests(names, "av", "soundfile")
         return identity.digest([file_digest(self.model), str(self.tagger.device), code])
 
     @contextmanager

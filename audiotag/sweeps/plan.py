@@ -20,13 +20,12 @@ class CheckedJob:
     config: dict[str, Any]
     output: Path
     data: FoldAudio
-    sources: dict[str, Path]
     code_fingerprint: str
     tracker: Any
 
     def name(self) -> str:
         """Fetches and decodes its data."""
-        return run_name(self.config, self.data.fingerprint, self.code_fingerprint)
+        return run_name(self.config, self.data.identity, self.code_fingerprint)
 
 
 def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> list[CheckedJob]:
@@ -44,9 +43,7 @@ def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> 
             raise UserError(
                 "save_as names one file, but this sweep has several jobs. Leave it out."
             )
-        return CheckedJob(
-            job.config, job.output, data, job.sources, job.code_fingerprint, job.tracker
-        )
+        return CheckedJob(job.config, job.output, data, job.code_fingerprint, job.tracker)
 
     results = []
     mistakes: dict[str, list[str]] = {}

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+import audiotag
 from audiotag.errors import UserError
 from audiotag.instantiate import build
-from audiotag.runs.identity import digest
+from audiotag.runs.code_digest import users_modules
+from audiotag.runs.identity import digest, targets
 from audiotag.sweeps.local import Serial
 from audiotag.sweeps.plan import check_jobs
 from audiotag.sweeps.request import Request
@@ -43,7 +45,8 @@ def run_sweep(request: Request) -> None:
     jobs = check_jobs(configs, labels, launcher.runs_here)
 
     output = Path(os.path.commonpath([job.output for job in jobs]))
-    modules = {name: path for job in jobs for name, path in job.sources.items()}
+    modules = users_modules(targets([job.config for job in jobs]))
+    modules["audiotag"] = Path(audiotag.__file__)
     code = take_snapshot(modules, output / RECORDS / "code")
     name = _sweep_name(request.overrides)
     orders: dict[Ticket, tuple[Order, Any]] = {}

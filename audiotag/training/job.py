@@ -1,5 +1,6 @@
 """One job, from its config to its finished run folder."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
@@ -17,7 +18,7 @@ from audiotag.errors import UserError, describe
 from audiotag.features.automatic import follow_data
 from audiotag.inference.model_file import reloads_faithfully
 from audiotag.inference.tagger import Tagger
-from audiotag.instantiate import build, locate
+from audiotag.instantiate import build
 from audiotag.models.pretrained.encoder import Encoder
 from audiotag.models.pretrained.probe import Probe
 from audiotag.runs import identity
@@ -85,14 +86,14 @@ class Job:
         if corpora is None:
             refuse_idle_keys(self.idle_keys)
         self.tracker = build("logger", settings.logger) if settings.logger else None
-        self.sources = identity.sources(self.config, __name__)
+        self.targets = list(identity.targets(self.config | {"logger": None}))
         self.source_digests = self._digests_of_code()
         self._known_state = live_code.state_digest(self.module)
 
     def _digests_of_code(self) -> dict[str, str]:
-        targets = [locate(key, {"_target_": name}) for key, name in identity.targets(self.config)]
-        digests = identity.source_digests(self.sources) | identity.library_versions()
-        digests |= live_code.code_digests([*targets, *map(type, self.module.modules())])
+        targets = [pkgutil.resolve_name(name) for name in self.targets]
+        digests = identity.software_digests([f"{__name__}.Job", *self.targets])
+        digests |= live_code.live_digests([*targets, *map(type, self.module.modules())])
         for layer in self.tagger.front_end.layers.values():
             if isinstance(layer, Encoder):
                 name = f"{identity.embedding_version()}-{layer.digest[:12]}"
@@ -117,7 +118,7 @@ class Job:
 
     @property
     def folder(self) -> RunFolder:
-        name = identity.run_name(self.config, self.data.fingerprint, self.code_fingerprint)
+        name = identity.run_name(self.config, self.data.identity, self.code_fingerprint)
         return RunFolder(self.output / name)
 
     def prepare(self) -> int:
@@ -186,7 +187,7 @@ class Job:
 
     def _attempt(self, run: RunFolder, sweep: str | None, swept: Mapping[str, str]) -> None:
         if not run.finished:
-            if why := note_inputs(run, self.config, self.data.fingerprint, self.source_digests):
+            if why := note_inputs(run, self.config, self.data.identity, self.source_digests):
                 console.print(why)
             run.write_config(self.config)
             run.write_splits(self.data.rows)

@@ -4,6 +4,7 @@ In a notebook, a class has no source file, and a job's module may be changed aft
 run's name must still follow both.
 """
 
+import dis
 import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
@@ -17,13 +18,13 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
-from audiotag.runs.identity import is_library
+from audiotag.runs.code_digest import is_library
 
 PLAIN = (bool, int, float, complex, str, bytes, type(None))
 HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
 
 
-def code_digests(things: Iterable[Any]) -> dict[str, str]:
+def live_digests(things: Iterable[Any]) -> dict[str, str]:
     """For each of these classes and functions that is the user's own."""
     own = {f"{thing.__module__}.{thing.__qualname__}": thing for thing in things if _is_own(thing)}
     return {name: _digest(_describe(thing, set())) for name, thing in own.items()}
@@ -84,7 +85,8 @@ def _parts(thing: Any) -> Iterable[Any]:
     if isinstance(thing, partial):
         return [thing.func, thing.args, thing.keywords]
     if isinstance(thing, CodeType):
-        return [thing.co_code, thing.co_consts, thing.co_names]
+        # Not its bytes, which a new docstring would change.
+        return [(step.opname, step.argval) for step in dis.get_instructions(thing)]
     if isinstance(thing, FunctionType) and (inner := inspect.unwrap(thing)) is not thing:
         return [inner]
     if isinstance(thing, FunctionType) and _is_own(thing):

@@ -52,28 +52,65 @@ def test_the_data_fingerprint_follows_content_not_place(home_copy, tiny_home):
     assert len({original, new_audio, fingerprint(home_copy)}) == 3
 
 
-def test_only_the_code_that_a_run_uses_counts(tmp_path):
+SCRIPT = """
+import sys
+sys.path.append("site")
+from audiotag.runs.identity import digest, software_digests
+names = ["audiotag.training.job.Job", "audiotag.models.cgrnn.CGRNN", "mine.Layer"]
+print(digest(software_digests(names)))
+"""
+
+
+@pytest.fixture
+def digest_after(tmp_path):
+    """Replaces `old` by `new` in a copy of the code, and gives the digest of that copy."""
     shutil.copytree(Path(audiotag.__file__).parent, tmp_path / "audiotag")
     (tmp_path / "mine.py").write_text("import library\nfrom my_layers import Layer\n")
-    (tmp_path / "my_layers.py").write_text("Layer = None\n")
+    (tmp_path / "my_layers.py").write_text("Layer = 'cat dog bird'\n")
     (tmp_path / "site/library-1.dist-info").mkdir(parents=True)
-    config = {
-        "model": {"_target_": "audiotag.models.cgrnn.CGRNN"},
-        "features": {"_target_": "mine.Layer"},
-    }
-    script = (
-        "import sys; sys.path.append('site'); from audiotag.runs.identity import *; "
-        f"print(digest(source_digests(sources({config}, 'audiotag.training.job'))))"
+
+    def digest_after(*edits):
+        for file, old, new in edits:
+            path = tmp_path / file
+            text = path.read_text() if path.exists() else ""
+            assert old in text, (file, old)
+            path.write_text(text.replace(old, new) if old else text + new)
+        return subprocess.check_output([sys.executable, "-B", "-c", SCRIPT], cwd=tmp_path)
+
+    return digest_after
+
+
+def test_moving_or_rewording_code_keeps_the_name(digest_after):
+    assert digest_after() == digest_after(
+        ("site/library.py", "", "edited = True"),
+        ("audiotag/models/cdnn_crnn.py", "DENSE_DROPOUT = 0.2", "DENSE_DROPOUT = 0.3"),  # unused
+        ("audiotag/models/cgrnn.py", "", "\n\ndef unused():\n    return 1\n"),
+        ("audiotag/models/cgrnn.py", "are longer than a frame", "do not fit in a frame"),
+        ("audiotag/models/cgrnn.py", "# The paper's filters", "# Filters"),
+        ("audiotag/models/cgrnn.py", "ahead", "forwards"),
+        ("audiotag/models/cgrnn.py", "stream: Stream) -> int:", "stream):\n    'Why.'"),
+        ("audiotag/corpora/fold_audio.py", "official folds stand", "published folds stay"),
+        ("audiotag/audio/waveforms.py", "IGNORED_TAIL = 0.05", "from .tail import IGNORED_TAIL"),
+        ("audiotag/audio/tail.py", "", "IGNORED_TAIL = 0.05"),
+        ("my_layers.py", "Layer", '"""Mine."""\n# A remark.\nLayer'),
     )
 
-    def after_editing(*files):
-        for file in files:
-            with (tmp_path / file).open("a") as source:
-                source.write("edited = True\n")
-        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
 
-    unused = ["results/summary.py", "features/spatial.py", "training/loggers.py", "cli.py"]
-    unused += ["models/cdnn_crnn.py", "corpora/tau2019.py"]
-    assert after_editing() == after_editing("site/library.py", *(f"audiotag/{f}" for f in unused))
-    used = ["audiotag/models/gru.py", "audiotag/audio/waveforms.py", "mine.py", "my_layers.py"]
-    assert len({after_editing(), *map(after_editing, used)}) == 1 + len(used)
+def test_any_change_to_what_the_code_computes_changes_the_name(digest_after):
+    edits = [
+        ("audiotag/models/cgrnn.py", "3 * stream.bins // 4", "2 * stream.bins // 4"),
+        ("audiotag/models/cgrnn.py", "ahead, back =", "back, ahead ="),
+        ("audiotag/models/cgrnn.py", "from torch import Tensor, nn", "from my_layers import nn"),
+        ("audiotag/models/layers/gru.py", "", "\ntorch.set_flush_denormal(True)\n"),
+        ("audiotag/audio/waveforms.py", "IGNORED_TAIL = 0.05", "IGNORED_TAIL = 0.06"),
+        ("audiotag/features/levels.py", "TARGET_RMS = 0.1", "TARGET_RMS = 0.2"),
+        ("mine.py", "", "edited = True"),
+        ("my_layers.py", "dog", "cow"),
+    ]
+    assert len({digest_after(), *map(digest_after, edits)}) == 1 + len(edits)
+
+
+def test_the_place_of_a_built_in_class_does_not_count():
+    config = compose(["+experiment=mfb"])
+    moved = config | {"model": config["model"] | {"_target_": "audiotag.elsewhere.CGRNN"}}
+    assert run_name(moved, "data", "code") == run_name(config, "data", "code")

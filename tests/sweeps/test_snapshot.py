@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from pathlib import Path
 
-from audiotag.runs.identity import sources
+import audiotag
+from audiotag.runs.code_digest import users_modules
 from audiotag.runs.provenance import commit
 from audiotag.sweeps.snapshot import take_snapshot
 
@@ -13,7 +15,7 @@ def test_a_snapshot_has_the_code_its_commit_and_a_way_to_its_data(tmp_path, monk
         "import pathlib\nW = (pathlib.Path(__file__).parent / 'weights/w.txt').read_text()\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    modules = sources({"model": {"_target_": "kit.net.Net"}}, "audiotag.training.job")
+    modules = users_modules(["kit.net.Net"]) | {"audiotag": Path(audiotag.__file__)}
     snapshot = take_snapshot(modules, tmp_path / "code")
     assert take_snapshot(modules, tmp_path / "code") == snapshot
     (tmp_path / "kit/net.py").write_text("W = 'edited'")

@@ -211,12 +211,9 @@ def test_another_torch_or_an_unverified_copy_is_another_run(tmp_path, tiny_home,
     assert name() != before
 
 
-def test_an_edit_to_any_code_behind_an_embedding_changes_its_place_in_the_cache(monkeypatch):
-    versions, source = {identity.embedding_version()}, identity._source
-    for name in ("hub.py", "framing.py", "encoder_inputs.py"):
-        monkeypatch.setattr(identity, "_source", lambda p, n=name: source(p) + b"#" * (p.name == n))
-        versions.add(identity.embedding_version())
-    assert len(versions) == 4
+def test_all_code_behind_an_embedding_decides_its_place_in_the_cache():
+    reached = identity.software_digests(["audiotag.models.pretrained.encoder.Encoder"])
+    assert {"Encoder", "input_layer", "frames"} <= reached.keys() and "Job" not in reached
 
 
 def flip_a_bit(path):
