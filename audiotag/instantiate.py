@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import pydantic
 
@@ -75,6 +75,35 @@ def checked_value(key: str, value: Any, annotation: Any) -> Any:
     try:
         return pydantic.TypeAdapter(tuple[annotation], config=config).validate_python([value])[0]
     except pydantic.ValidationError as error:
-        reasons = dict.fromkeys(problem["msg"] for problem in error.errors())
-        reason = " or ".join(list(reasons)[:2]).replace("Input", "it")
-        raise UserError(f"{key} cannot be {value!r}: {reason}.") from None
+        raise UserError(_refusal(key, value, error.errors())) from None
+
+
+def _refusal(key: str, value: Any, problems: list[Any]) -> str:
+    reasons = list(dict.fromkeys(problem["msg"] for problem in problems))
+    return f"{key} cannot be {value!r}: {' or '.join(reasons[:2]).replace('Input', 'it')}."
+
+
+class Section(pydantic.BaseModel, extra="forbid", defer_build=True):
+    """A part of the config whose keys are fixed. Sections may hold other sections."""
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            raise UserError(cls._explain(values, error.errors(), prefix="")) from None
+
+    @classmethod
+    def _explain(cls, values: Mapping[str, Any], problems: list[Any], prefix: str) -> str:
+        """The first key at fault, in the user's terms."""
+        name = problems[0]["loc"][0]
+        key = f"{prefix}{name}"
+        if name not in cls.model_fields:
+            return f"Unknown key {key}. {suggest(key, (prefix + k for k in cls.model_fields))}"
+        if name not in values:
+            return f"{key} needs a value."
+        problems = [p | {"loc": p["loc"][1:]} for p in problems if p["loc"][0] == name]
+        inner = cls.model_fields[name].annotation
+        if inspect.isclass(inner) and issubclass(inner, Section) and problems[0]["loc"]:
+            return inner._explain(values[name], problems, f"{key}.")
+        return _refusal(key, values[name], problems)

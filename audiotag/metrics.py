@@ -1,88 +1,160 @@
-"""Metrics per class. A class that a split cannot judge is NaN, and is left out of the mean."""
+"""Metrics per class, for training and for reports. They need no torch.
+
+A class that the clips cannot judge is NaN, and is left out of the mean.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
-from torchmetrics import Metric
-from torchmetrics.functional.classification import (
-    binary_auroc,
-    binary_average_precision,
-    binary_roc,
-)
-from torchmetrics.utilities import dim_zero_cat
-
-from audiotag.task import Task
+import numpy as np
 
 
-class EqualErrorRate(Metric):
-    """Per tag, where the ROC curve crosses FPR = FNR, interpolated as in DCASE 2016 Task 4.
+class Judged(NamedTuple):
+    """What a model made of some labelled clips. Each array is (clips, classes)."""
 
-    torchmetrics' own EER takes the nearest point of the curve, so its values differ.
+    truth: np.ndarray  # boolean
+    scores: np.ndarray
+    detected: np.ndarray  # boolean: the task's decisions
+
+
+class Tally:
+    """Counts each clip once. A report's bootstrap has one that counts many replicates at once."""
+
+    replicates = 1
+
+    def totals(self, bins: np.ndarray, count: int, clips: Any = slice(None)) -> np.ndarray:
+        """How many of the `clips` lie in each of `count` bins: (count, replicates)"""
+        return np.bincount(bins, minlength=count)[:, None].astype(float)
+
+    def running(self, totals: np.ndarray) -> np.ndarray:
+        return totals.cumsum(0)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    compute: Callable[[Judged, Tally], np.ndarray]  # -> (classes, replicates)
+    lower_is_better: bool = False
+    in_percent: bool = False  # how papers print it
+    needs_negatives: bool = True  # clips without a class also count in its value
+
+    def per_class(self, judged: Judged) -> np.ndarray:
+        return self.replicated(judged, Tally())[0]
+
+    def replicated(self, judged: Judged, tally: Tally) -> np.ndarray:
+        """(replicates, classes)"""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return self.compute(judged, tally).T
+
+    def error(self, value: float) -> float:
+        """The value turned so that lower is better."""
+        return value if self.lower_is_better else -value
+
+
+def mean_of_defined(values: np.ndarray, axis: int = 0) -> np.ndarray:
+    """NaN, without a warning, where no value is defined."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / np.isfinite(values).sum(axis)
+
+
+def confusion(judged: Judged) -> np.ndarray:
+    """Counts of clips with one label each, shaped (true class, chosen class)."""
+    classes = judged.truth.shape[1]
+    pairs = judged.truth.argmax(1) * classes + judged.detected.argmax(1)
+    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+
+
+def _count(marks: np.ndarray, tally: Tally) -> np.ndarray:
+    """The marked clips of each class: (clips, classes) -> (classes, replicates)"""
+    clips, classes = marks.nonzero()
+    return tally.totals(classes, marks.shape[1], clips).astype(float)
+
+
+def _recall(judged: Judged, tally: Tally) -> np.ndarray:
+    return _count(judged.truth & judged.detected, tally) / _count(judged.truth, tally)
+
+
+def _precision(judged: Judged, tally: Tally) -> np.ndarray:
+    return _count(judged.truth & judged.detected, tally) / _count(judged.detected, tally)
+
+
+def _f1(judged: Judged, tally: Tally) -> np.ndarray:
+    hits, positives = _count(judged.truth & judged.detected, tally), _count(judged.truth, tally)
+    return np.where(positives > 0, 2 * hits / (positives + _count(judged.detected, tally)), np.nan)
+
+
+def _from_curves(
+    read: Callable[[np.ndarray, np.ndarray], np.ndarray], every_positive: bool = False
+) -> Callable[[Judged, Tally], np.ndarray]:
+    """`read` gets a class's false and true positives at falling thresholds: (points, replicates)"""
+
+    def compute(judged: Judged, tally: Tally) -> np.ndarray:
+        values = np.full((judged.truth.shape[1], tally.replicates), np.nan)
+        for column, (truth, scores) in enumerate(zip(judged.truth.T, judged.scores.T, strict=True)):
+            if truth.any() and not truth.all():
+                points = _curve_points(truth, scores, every_positive)
+                count = points.max() + 1
+                totals = tally.totals(2 * points + truth, 2 * count).reshape(count, 2, -1)
+                false, true = tally.running(totals).swapaxes(0, 1)
+                values[column] = np.where(false[-1] > 0, read(false, true), np.nan)
+        return values
+
+    return compute
+
+
+def _curve_points(truth: np.ndarray, scores: np.ndarray, every_positive: bool) -> np.ndarray:
+    """The point of the curve at which each clip is accepted. Point 0 accepts none.
+
+    Tied scores are one point. So are neighbouring scores that only negatives have, or only
+    positives, since the ROC curve is straight between them.
     """
-
-    higher_is_better = False
-    full_state_update = False
-    scores: list[Tensor]
-    targets: list[Tensor]
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.add_state("scores", default=[], dist_reduce_fx="cat")
-        self.add_state("targets", default=[], dist_reduce_fx="cat")
-
-    def update(self, scores: Tensor, targets: Tensor) -> None:
-        """Both (clips, tags). Scores may be on any scale."""
-        self.scores.append(scores)
-        self.targets.append(targets)
-
-    def compute(self) -> Tensor:
-        """(tags,)"""
-        return _per_class(_binary_eer, dim_zero_cat(self.scores), dim_zero_cat(self.targets))
+    levels = np.unique(-scores, return_inverse=True)[1]
+    shares = np.bincount(levels, truth) / np.bincount(levels)  # of positives, at each level
+    stands_alone = shares > 0 if every_positive else shares % 1 != 0
+    is_new = (shares[1:] != shares[:-1]) | stands_alone[1:]
+    return np.append(True, is_new).cumsum()[levels]
 
 
-def _binary_eer(scores: Tensor, targets: Tensor) -> Tensor:
-    false_positives, true_positives, _ = binary_roc(scores, targets)
-    gap = false_positives + true_positives - 1  # FPR - FNR, which rises from -1 to 1
-    after = int((gap < 0).sum())
-    before = after - 1
-    weight = gap[before] / (gap[before] - gap[after])
-    return torch.lerp(false_positives[before], false_positives[after], weight)
+def _equal_error_rate(false: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Where the ROC curve crosses FPR = FNR, interpolated as in DCASE 2016 Task 4."""
+    after = (false / false[-1] + true / true[-1] < 1).sum(0)
+    replicates = np.arange(false.shape[1])
+    (x0, x1), (y0, y1) = (
+        counts[[after - 1, after], replicates].astype(float) / counts[-1]
+        for counts in (false, true)
+    )
+    return x0 + (x1 - x0) * (1 - x0 - y0) / (x1 - x0 + y1 - y0)
 
 
-def _per_class(
-    metric: Callable[[Tensor, Tensor], Tensor], scores: Tensor, targets: Tensor
-) -> Tensor:
-    values = torch.full((scores.shape[1],), torch.nan, device=scores.device)
-    for index, (column, truth) in enumerate(zip(scores.T, targets.T, strict=True)):
-        if truth.any() and not truth.all():
-            # torchmetrics takes scores outside [0, 1] for logits, and its sigmoid would tie them.
-            ranks = column.unique(return_inverse=True)[1]
-            values[index] = metric(ranks / len(column), truth.long())
-    return values
+def _area_under_roc(false: np.ndarray, true: np.ndarray) -> np.ndarray:
+    return np.trapezoid(true.astype(float) / true[-1], false.astype(float) / false[-1], axis=0)
 
 
-def task_metric(task: Task, scores: Tensor, targets: Tensor) -> Tensor:
-    """EER for tags, accuracy for scenes: (clips, classes) -> (classes,)"""
-    if task.kind == "tags":
-        metric = EqualErrorRate()
-        metric.update(scores, targets)
-        return metric.compute().reshape(-1)  # torchmetrics squeezes a single tag
-    return confusion(scores, targets).diagonal() / targets.sum(0)
+def _average_precision(false: np.ndarray, true: np.ndarray) -> np.ndarray:
+    precisions = true[1:].astype(float) / (true + false)[1:]
+    return np.nansum(precisions * np.diff(true, axis=0), axis=0) / true[-1]
 
 
-def confusion(scores: Tensor, targets: Tensor) -> Tensor:
-    """Counts of single-label clips, shaped (true class, chosen class)."""
-    classes = scores.shape[1]
-    pairs = targets.argmax(1) * classes + scores.argmax(1)
-    return pairs.bincount(minlength=classes**2).view(classes, classes)
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("eer", "EER", _from_curves(_equal_error_rate), lower_is_better=True),
+        Metric("accuracy", "accuracy", _recall, in_percent=True, needs_negatives=False),
+        Metric("ap", "AP", _from_curves(_average_precision, every_positive=True)),
+        Metric("auc", "AUC", _from_curves(_area_under_roc)),
+        Metric("f1", "F1", _f1),
+        Metric("precision", "precision", _precision),
+        Metric("recall", "recall", _recall, needs_negatives=False),
+    )
+}
 
 
-def all_metrics(task: Task, scores: Tensor, targets: Tensor) -> dict[str, Tensor]:
-    """The task's own metric, then average precision and the area under the ROC curve."""
-    return {
-        task.metric: task_metric(task, scores, targets),
-        "ap": _per_class(binary_average_precision, scores, targets),
-        "auc": _per_class(binary_auroc, scores, targets),
-    }
+def __getattr__(name: str) -> Any:
+    """`EqualErrorRate` is imported on first use, as torchmetrics takes seconds to import."""
+    if name != "EqualErrorRate":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from audiotag.torch_metrics import EqualErrorRate
+
+    return EqualErrorRate

@@ -34,7 +34,7 @@ def plain_side(experiment: str) -> tuple[plain_cgrnn.PlainCGRNN, list[Tensor]]:
 
 def plain_training(experiment: str, device: str) -> Measure:
     plain, features = plain_side(experiment)
-    targets, steps = job_of(experiment).data.targets("train"), STEPS[device]
+    targets, steps = job_of(experiment).data.training_labels.float(), STEPS[device]
     *features, targets = (
         torch.cat([t] * (1 + steps // 40)).to(device) for t in (*features, targets)
     )

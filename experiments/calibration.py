@@ -15,9 +15,11 @@ from scipy.special import ndtr, ndtri
 
 from audiotag.corpora.chime_home import DEVELOPMENT_FOLDS, ChimeHome
 from audiotag.data.clips import Clip
+from audiotag.metrics import METRICS
 from audiotag.reports.bootstrap import Resampling
 from audiotag.reports.statistics import ALPHA, Sample, difference, intervals
 from audiotag.runs.predictions import Predictions
+from audiotag.task import Task
 from audiotag.utils.console import console, track
 
 TRUE_EER = np.array([0.125, 0.086, 0.140, 0.03, 0.110, 0.03, 0.230])  # near the published ones
@@ -66,8 +68,7 @@ def simulate(
             for (fold, at), draw in zip(rows.items(), luck, strict=True):
                 apart = distance + gain + scenario.luck * draw
                 found[fold][number] = Predictions(
-                    "eer",
-                    [*classes],
+                    Task(tuple(classes), "tags", 1),
                     [],
                     [*names[groups[at]]],
                     truth[at],
@@ -81,7 +82,7 @@ def simulate(
         resampling, common = Resampling(names, 300, trial), SOURCES[0] ** 0.5 * noise()
         gains = [scenario.gain] + [0.0] * (scenario.systems - 1)
         samples = [
-            Sample.of(runs(common + SOURCES[1] ** 0.5 * noise(), gain), resampling)
+            Sample.of(runs(common + SOURCES[1] ** 0.5 * noise(), gain), resampling, METRICS["eer"])
             for gain in gains
         ]
         found = intervals(samples[-1])

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from audiotag.corpora.chime_home import ChimeHome
 from audiotag.data.clips import Clip
-from audiotag.metrics import task_metric
+from audiotag.metrics import EqualErrorRate
 
 RATE, WINDOW_FRAMES, TRAIN_HOP, BATCH_SIZE = 16_000, 33, 10, 100
 FILTER_LENGTHS = {"mfb": 30, "spec": 200, "raw": 400, "imd": 200}
@@ -125,7 +125,7 @@ def main() -> None:
     parts = {"train": split.train, "valid": split.valid, "test": split.test}
     features = {part: features_in_memory(clips, args.streams) for part, clips in parts.items()}
     targets = {
-        part: corpus.task.targets(clip.labels or () for clip in clips)
+        part: torch.tensor(corpus.task.targets(clip.labels for clip in clips)).float()
         for part, clips in parts.items()
     }
     torch.manual_seed(args.seed)
@@ -134,7 +134,7 @@ def main() -> None:
 
     def eer(part: str, hop: int) -> float:
         scores = score(model, features[part], hop)
-        return float(task_metric(corpus.task, scores, targets[part]).nanmean())
+        return float(EqualErrorRate()(scores, targets[part]).nanmean())
 
     best_eer, best_weights = np.inf, model.state_dict()
     for epoch in range(1, args.epochs + 1):

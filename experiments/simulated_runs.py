@@ -14,8 +14,9 @@ import torch
 from audiotag.config import compose
 from audiotag.data.clips import Clip
 from audiotag.runs.identity import digest, run_name
+from audiotag.runs.record import RunRecord
 from audiotag.runs.run_folder import RunFolder
-from audiotag.runs.scores import measure
+from audiotag.runs.scores import ScoredClips
 from audiotag.task import Task
 
 _compose = cache(compose)
@@ -33,7 +34,7 @@ class SimulatedCorpus:
         for number in range(groups * per_group):
             group = number // per_group
             labels = tuple(name for name in task.classes if rng.random() < 0.3)
-            if task.kind == "scenes":
+            if task.one_label:
                 labels = (task.classes[rng.integers(len(task.classes))],)
             clips.append(Clip(f"{number}.wav", Path(), labels, f"g{group}", str(group % 5)))
         return cls(task, clips)
@@ -60,11 +61,13 @@ class SimulatedCorpus:
         rng, found = np.random.default_rng(zlib.crc32(run.path.name.encode())), {}
         for part, name in (("test", "predictions.csv"), ("valid", "valid_predictions.csv")):
             clips = [clip for where, clip, _ in rows if where == part]
-            truth = self.task.targets(clip.labels or () for clip in clips)
+            truth = torch.tensor(self.task.targets(clip.labels for clip in clips)).float()
             logits = skill * (truth - 0.5) + torch.tensor(rng.standard_normal(truth.shape)).float()
-            scores = self.task.pool_patches(logits[:, None])
+            scores = self.task.pool_patches(logits[:, None]).numpy()
             run.write_predictions(name, clips, self.task.classes, scores)
-            found[part] = measure(self.task, clips, scores)
+            thresholds, seconds = np.full(scores.shape[1], 0.5), [1.0] * len(clips)
+            scored = ScoredClips(self.task, thresholds, clips, scores, [*scores[:, None]], seconds)
+            found[part] = scored.measured.as_json()
         curves = ("train_loss", "valid_loss", "valid_score")
         run.write_history(
             [
@@ -72,10 +75,21 @@ class SimulatedCorpus:
                 for epoch in range(1, 22)
             ]
         )
-        run.finish(
-            {"metric": self.task.metric, **found["test"], "valid": found["valid"]}
-            | {"corpus": "Simulated scores", "protocol": None, "descriptions": {}, "notes": []}
-            | {"pooled": {"folds": list("01234"), "published": {}}, "data_fingerprint": data}
-            | metrics
-        )
+        context: dict[str, Any] = {
+            "metric": self.task.metric,
+            "one_label": self.task.one_label,
+            "valid": found["valid"],
+            "best_epoch": 21,
+            "earlier_stages": [],
+            "corpus": "Simulated scores",
+            "fold": fold,
+            "protocol": None,
+            "descriptions": {},
+            "notes": [],
+            "published": {},
+            "pooled": {"folds": list("01234"), "published": {}},
+            "precision": "32-true",
+            "data_fingerprint": data,
+        }
+        run.finish(RunRecord(**found["test"] | context | metrics))
         return run

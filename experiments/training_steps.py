@@ -50,7 +50,7 @@ def train_first_stage(job: Job, after_epoch: Callable[[], None] = lambda: None) 
     """Gives the rows of `history.csv`."""
     with tempfile.TemporaryDirectory() as folder, console.capture():
         run = RunFolder(Path(folder))
-        next(train_stages(job.module, job.data, job.settings, run, after_epoch))
+        next(train_stages(job.datamodule, run, after_epoch))
         return run.read_history()
 
 

@@ -20,8 +20,8 @@ from audiotag.errors import print_error
 from audiotag.features.automatic import follow_data
 from audiotag.inference.tagger import Tagger
 from audiotag.task import Task
-from audiotag.training.data.datamodule import AudioDataModule
 from audiotag.training.job import Job
+from audiotag.training.module import TaggerModule
 
 TINY_DATA = ["data=demo_home", "data.segments=12", "data.chunks_per_segment=4"]
 TINY_CGRNN = [
@@ -49,17 +49,26 @@ def two_stage_job(output, *overrides):
     return Job(compose([*TINY_SCENES, *TINY_TWO_STAGE, *QUICK, f"output={output}", *overrides]))
 
 
-def data_of(job):
-    return AudioDataModule(job.data, job.tagger, job.settings.recipe, job.settings.loader, seed=0)
+def make_epoch_two_the_best(monkeypatch, stage=1):
+    """Validation then gives the right scores only in that stage's second epoch."""
+    validate = TaggerModule.validation_step
+
+    def validation_step(module, clips):
+        if module.stage_number != stage:
+            return validate(module, clips)
+        scores = clips.targets if module.current_epoch == 1 else ~clips.targets
+        return module._scored.append(([*np.float32(scores)[:, None]], clips.targets))
+
+    monkeypatch.setattr(TaggerModule, "validation_step", validation_step)
 
 
-def right_only_in_epoch_two(truth):
-    """A validation step that makes the second epoch the best, whatever training does."""
+def scores_of(tagger, waveforms, hop=None):
+    return tagger.task.pool_recordings(tagger.score_windows(waveforms, hop))
 
-    def validation_step(module, recordings):
-        module.valid_scores = [truth if module.current_epoch == 1 else 1 - truth]
 
-    return validation_step
+def targets_of(job, part):
+    labels = (clip.labels for clip in job.data.split.parts[part])
+    return torch.tensor(job.tagger.task.targets(labels)).float()
 
 
 def weights_of(run):

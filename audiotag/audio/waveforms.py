@@ -6,7 +6,7 @@ import numpy as np
 
 from audiotag.errors import UserError
 
-IGNORED_TAIL = 0.05  # of a clip
+IGNORED_TAIL = 0.05  # of a window
 # From the lowest sample to the highest: one step of 16-bit audio to each side, as in dither.
 SILENT_RANGE = 2.5 / 32_768
 
@@ -37,7 +37,7 @@ def not_stereo(channels: int, name: str) -> str:
 
 
 def window_starts(samples: int, window_samples: int) -> list[int]:
-    """Where a recording's clips begin. The last is aligned to its end, unless the tail is tiny."""
+    """Where a recording's windows begin. The last ends with it, unless the tail is tiny."""
     whole, tail = divmod(samples, window_samples)
     starts = [index * window_samples for index in range(max(whole, 1))]
     if whole and tail >= IGNORED_TAIL * window_samples:
@@ -45,18 +45,23 @@ def window_starts(samples: int, window_samples: int) -> list[int]:
     return starts
 
 
-def cut_windows(blocks: Iterable[np.ndarray], samples: int, channels: int) -> Iterator[np.ndarray]:
-    """The clips at `window_starts` of a recording that arrives in blocks."""
-    held, skipped, done = np.empty((0, 0), np.float32), 0, 0  # samples before `held`; clips given
+def cut_windows(
+    blocks: Iterable[np.ndarray], samples: int, channels: int
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """The start, end and samples of each window of a recording that arrives in blocks."""
+    held = np.empty((0, 0), np.float32)
+    dropped = 0  # samples before `held`
+    start = 0  # of the next window
     for block in blocks:
         held = np.concatenate([held, block], axis=1) if held.size else block
-        while (done + 1) * samples <= skipped + held.shape[1]:
-            yield excerpt(held, done * samples - skipped, samples, channels)
-            done += 1
-        spent = max(0, (done - 1) * samples - skipped)  # the last clip may reach back one clip
-        held, skipped = held[:, spent:], skipped + spent
-    for start in window_starts(skipped + held.shape[1], samples)[done:]:
-        yield excerpt(held, start - skipped, samples, channels)
+        while start + samples <= dropped + held.shape[1]:
+            yield start, start + samples, excerpt(held, start - dropped, samples, channels)
+            start += samples
+        spent = max(0, start - samples - dropped)  # the last window may reach back this far
+        held, dropped = held[:, spent:], dropped + spent
+    end = dropped + held.shape[1]
+    for last in window_starts(end, samples)[start // samples :]:
+        yield last, end, excerpt(held, last - dropped, samples, channels)
 
 
 def excerpt(waveform: np.ndarray, start: int, samples: int, channels: int) -> np.ndarray:

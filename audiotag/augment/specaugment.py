@@ -1,16 +1,14 @@
-"""Augmentation of training patches."""
+"""SpecAugment (Park et al. 2019), with torchaudio's masks."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
 import torch
-from pydantic import Field, NonNegativeInt
+from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
+from audiotag.augment.batch import Fraction
 from audiotag.errors import UserError
 from audiotag.features.front_end import Stream
-
-Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class SpecAugment(nn.Module):
@@ -56,16 +54,3 @@ class SpecAugment(nn.Module):
             mean = stream.mean((1, 2), keepdim=True)
             masked.append(torch.where(kept_frames * kept_bins > 0, stream, mean))
         return torch.cat(masked, dim=2)
-
-
-def with_mixtures(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Mixup: the examples, then both mixtures of each pair of neighbours."""
-    pairs = len(inputs) // 2
-    weights = torch.rand(pairs, device=inputs.device)
-
-    def extended(values: Tensor) -> Tensor:
-        first, second = values[0 : 2 * pairs : 2], values[1 : 2 * pairs : 2]
-        weight = weights.view(pairs, *[1] * (values.ndim - 1))
-        return torch.cat([values, second.lerp(first, weight), first.lerp(second, weight)])
-
-    return extended(inputs), extended(targets)

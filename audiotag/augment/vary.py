@@ -5,11 +5,13 @@ from typing import Annotated
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
-from torch import Tensor, nn
+from torch import Tensor
 
-from audiotag.augment.specaugment import Fraction
+from audiotag.augment.batch import Augmentation, Batch, Fraction
+from audiotag.augment.mixup import blend
 from audiotag.errors import UserError
 from audiotag.features.front_end import FrontEnd, Stream
+from audiotag.task import Task
 
 NEPERS_PER_DB = 0.1151
 SHORTEST_CROP = 75  # frames
@@ -18,18 +20,18 @@ HISS_DB = (-50, -15)  # beside the sound; as in a quiet recording in 16 bits
 NOISE_SLOPES = (0, 0, 0, 0, 1, -1, -2, -3)  # dB an octave; from white noise to pink
 
 
-class Vary(nn.Module):
+class Vary(Augmentation):
     """Each patch starts anywhere and wraps round. The other changes are drawn up to their limits.
 
     Spatial features move with the levels, and along frequency only if they have the same bins.
     """
 
-    noises: Tensor | None  # (clips, frames, bins)
+    noises: Tensor | None  # (windows, frames, bins)
 
     def __init__(
         self,
         streams: Sequence[Stream],
-        task_kind: str,
+        task: Task,
         takes_any_length: bool,
         stretch: Fraction,
         shift_bins: NonNegativeInt,
@@ -45,24 +47,31 @@ class Vary(nn.Module):
         super().__init__()
         if any(stream.scale == "other" for stream in streams):
             raise UserError(
-                "augment=vary changes the levels of a spectrogram, and these features are none. "
-                "Choose other features, or add augment=none."
+                "augment=vary changes the levels of a spectrogram, but these features are not a "
+                "spectrogram. Choose other features, or add augment=none."
             )
-        # Hiss is added at a known level, which the clips have only if they are normalised.
-        self.hiss_share = hiss_share if front_end and front_end.normalises else 0
+        idle = {}
+        if crop < 1 and task.weak_labels:
+            idle["crop"] = "a tag may be too brief to be in a crop"
+        if crop < 1 and not takes_any_length:
+            idle["crop"] = "this network takes patches of one length"
+        if not (front_end and front_end.normalises):  # hiss is added at a known level
+            idle["hiss_share"] = "it needs features.normalise=true"
+        self.idle_keys = idle
+        self.crop = 1 if "crop" in idle else crop
+        self.hiss_share = 0 if "hiss_share" in idle else hiss_share
         self.noise_share = noise_share
         noises = _noise_features(front_end) if front_end and (noise_share or hiss_share) else None
         self.register_buffer("noises", noises, persistent=False)
-        self.streams, self.kind = streams, task_kind
+        self.streams, self.task = streams, task
         self.stretch, self.shift_bins, self.mix_share = stretch, shift_bins, mix_share
         self.gain_db, self.tilt_db, self.mask_fraction = gain_db, tilt_db, mask_fraction
-        # A tag may be too brief to be in a crop.
-        self.crop = crop if task_kind == "scenes" and takes_any_length else 1
 
-    def forward(self, patches: Tensor) -> Tensor:
+    def forward(self, batch: Batch) -> Batch:
+        return self.mixed(self._with_noise(batch.replace(self.varied(batch.inputs))))
+
+    def varied(self, patches: Tensor) -> Tensor:
         """(patches, frames, bins) -> (patches, frames of a crop, bins)"""
-        if not self.training:
-            return patches
         count, frames, _ = patches.shape
         device, kept = patches.device, min(frames, max(SHORTEST_CROP, int(self.crop * frames)))
         offsets, speeds = torch.rand(2, count, 1, device=device)
@@ -74,35 +83,35 @@ class Vary(nn.Module):
         draws = 2 * torch.rand(5, count, 1, 1, device=device) - 1
         return torch.cat([self._colour(s, x, draws) for s, x in self._by_stream(patches)], dim=2)
 
-    def mix(self, patches: Tensor, targets: Tensor, among: int) -> tuple[Tensor, Tensor]:
-        """Of the first `among` patches, `mix_share` each get one from the other end of those.
+    def mixed(self, batch: Batch) -> Batch:
+        """The first `mix_share` of the single patches each get one from the other end of those.
 
-        Tags sound together, and all count. Scenes are blended, and so are their labels.
+        Tags sound together, and all of them count. Scenes are blended, and so are their labels.
         """
-        if self.training:
-            patches, targets = self._with_noise(patches, targets, among)
-        count = round(self.mix_share * among) if self.training else 0
-        if not count:
-            return patches, targets
-        partners = among - 1 - torch.arange(count, device=patches.device)
-        first, second = patches[:count], patches[partners]
-        if self.kind == "tags":
-            mixed = self._together(first, second)
-            labels = torch.maximum(targets[:count], targets[partners])
+        patches, targets = batch.inputs, batch.targets
+        if not (count := round(self.mix_share * batch.singles)):
+            return batch
+        partners = batch.singles - 1 - torch.arange(count, device=patches.device)
+        if self.task.one_label:
+            shares = 0.5 * torch.rand(count, device=patches.device)
+            mixed = blend(patches[:count], patches[partners], shares)
+            labels = blend(targets[:count], targets[partners], shares)
         else:
-            shares = 0.5 * torch.rand(count, 1, device=patches.device)
-            mixed = first.lerp(second, shares[..., None])
-            labels = targets[:count].lerp(targets[partners], shares)
-        return torch.cat([mixed, patches[count:]]), torch.cat([labels, targets[count:]])
+            mixed = self._together(patches[:count], patches[partners])
+            labels = torch.maximum(targets[:count], targets[partners])
+        return batch.replace(
+            torch.cat([mixed, patches[count:]]), torch.cat([labels, targets[count:]])
+        )
 
-    def _with_noise(self, patches: Tensor, targets: Tensor, among: int) -> tuple[Tensor, Tensor]:
+    def _with_noise(self, batch: Batch) -> Batch:
         """Noise has no tag. It says nothing about a scene, so it gets the batch's mean label."""
-        if self.noises is None or not (count := round(self.noise_share * among)):
-            return patches, targets
+        patches, targets = batch.inputs, batch.targets
+        if self.noises is None or not (count := round(self.noise_share * batch.singles)):
+            return batch
         noises = _excerpts(self.noises, count, patches.shape[1])
-        label = targets.mean(0) if self.kind == "scenes" else torch.zeros_like(targets[0])
-        before, after = slice(0, among - count), slice(among, None)
-        return (
+        label = targets.mean(0) if self.task.one_label else torch.zeros_like(targets[0])
+        before, after = slice(0, batch.singles - count), slice(batch.singles, None)
+        return batch.replace(
             torch.cat([patches[before], noises, patches[after]]),
             torch.cat([targets[before], label.expand(count, -1), targets[after]]),
         )
@@ -158,7 +167,7 @@ class Vary(nn.Module):
 
 
 def _excerpts(clips: Tensor, count: int, frames: int) -> Tensor:
-    """Of clips drawn from these, (clips, frames, bins), each from a random frame on."""
+    """Random excerpts of these (clips, frames, bins), which wrap round at the end."""
     rows = torch.randint(len(clips), (count, 1), device=clips.device)
     starts = torch.randint(clips.shape[1], (count, 1), device=clips.device)
     return clips[rows, (starts + torch.arange(frames, device=clips.device)) % clips.shape[1]]

@@ -84,13 +84,10 @@ class FoldAudio:
         waveforms = store.waveforms(self.form)
         return {part: Recordings(of, waveforms, facts) for part, of in self.split.parts.items()}
 
-    def targets(self, part: str) -> Tensor:
-        return self.task.targets(clip.labels or () for clip in self.split.parts[part])
-
     @cached_property
     def training_labels(self) -> Tensor:
         """(clips, classes), as booleans: with thousands of classes, floats take gigabytes."""
-        return self.task.targets((clip.labels or () for clip in self.split.train), torch.bool)
+        return torch.from_numpy(self.task.targets(clip.labels for clip in self.split.train))
 
     @cached_property
     def rows(self) -> list[tuple[str, Clip, str]]:

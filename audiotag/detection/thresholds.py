@@ -1,7 +1,7 @@
 """Where a score becomes a detection, and what follows from that."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class _Cuts(NamedTuple):
 
 
 def _for_f1(scores: np.ndarray, present: np.ndarray) -> float:
-    """The best cut of a few clips fits their luck, so it is trusted as far as they are many."""
+    """The best threshold for a few clips overfits them, so with few it stays near 0.5."""
     count = int(min(present.sum(), (~present).sum()))
     if not count:
         return USUAL
@@ -59,7 +59,7 @@ def _for_f1(scores: np.ndarray, present: np.ndarray) -> float:
 
 
 def _for_precision(scores: np.ndarray, present: np.ndarray, precision: float) -> float:
-    # If the clips cannot show the precision, the model itself must be that sure.
+    # If the clips cannot confirm the precision, the score itself must be that high.
     unproven = max(USUAL, min(precision, 0.99))
     if present.all() or not present.any():
         return unproven
@@ -91,41 +91,22 @@ def threshold_notes(
     notes = {
         "Validation does not reach that precision, so these are never detected": never,
         "Validation cannot judge these, so their thresholds are not tuned": unjudged,
-        "Too few validation clips to promise that precision, so thresholds are high for": unproven,
+        "Too few validation clips to confirm that precision, so thresholds are high for": unproven,
         "Few validation clips, so these thresholds stay near 0.5": few,
     }
     return [f"{what}: {some(names, 20)}." for what, names in notes.items() if names]
 
 
-def stretches(active: np.ndarray) -> list[tuple[int, int]]:
-    """The first and last index of each unbroken run of true values."""
-    edges = np.flatnonzero(np.diff(active, prepend=False, append=False))
-    return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
+def stretches(active: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The class, first window and last window of each unbroken run in (windows, classes)."""
+    columns, edges = np.diff(active.T, prepend=False, append=False).nonzero()
+    return columns[::2], edges[::2], edges[1::2] - 1
 
 
-def measure_detection(
-    thresholds: dict[str, float],
-    clip_scores: Sequence[np.ndarray],
-    truth: np.ndarray,
-    seconds: Sequence[float],
-) -> dict[str, dict[str, Any]]:
-    """Per tag. `clip_scores` is (clips, classes) for each recording.
+def false_alarms(active: Sequence[np.ndarray], truth: np.ndarray) -> np.ndarray:
+    """(classes,): the runs of detections in clips that lack the class.
 
-    A false alarm is an unbroken stretch of detection in a recording that lacks the tag.
+    `active` is (windows, classes) for each clip, and `truth` is (clips, classes).
     """
-    levels, truth = np.array(list(thresholds.values())), truth.astype(bool)
-    onsets = [np.diff((s >= levels).astype(int), axis=0, prepend=0) > 0 for s in clip_scores]
-    alarms = np.array([found.sum(0) for found in onsets]).reshape(truth.shape)
-    hits, hours = ((alarms > 0) & truth).sum(0), np.array(seconds) @ ~truth / 3600
-
-    def ratio(top: np.ndarray, bottom: np.ndarray) -> dict[str, float | None]:
-        pairs = zip(thresholds, top, bottom, strict=True)
-        return {name: float(a / b) if b else None for name, a, b in pairs}
-
-    return {
-        "precision": ratio(hits, (alarms > 0).sum(0)),
-        "recall": ratio(hits, truth.sum(0)),
-        "false_alarms_per_hour": ratio((alarms * ~truth).sum(0), hours),
-        "detected": dict(zip(thresholds, (alarms > 0).sum(0).tolist(), strict=True)),
-        "hours_without": dict(zip(thresholds, hours.tolist(), strict=True)),
-    }
+    runs = [np.bincount(stretches(windows)[0], minlength=truth.shape[1]) for windows in active]
+    return (np.array(runs) * ~truth).sum(0)

@@ -25,6 +25,7 @@ class Stream:
     # How values follow the audio's gain: plus slope * log(gain), or times gain ** slope.
     scale: Literal["log", "linear", "other"] = "log"
     slope: float = 1
+    frame_seconds: float = 0  # from one frame to the next
 
 
 class FrontEnd(nn.Module):
@@ -61,8 +62,9 @@ class FrontEnd(nn.Module):
             name = f"{key}.filter_length"
             filter_length = checked_value(name, spec.get("filter_length"), PositiveInt | None)
             for output in self._try_layer(key):
-                self.streams.append(Stream(key, output.shape[1], filter_length))
-                frames[key] = output.shape[2]
+                _, bins, frames[key] = output.shape
+                step = (self.hop_length or self.window_samples / frames[key]) / self.sample_rate
+                self.streams.append(Stream(key, bins, filter_length, frame_seconds=step))
         self.clip_frames = frames["features"]
         if frames.get("spatial", self.clip_frames) != self.clip_frames:
             raise UserError(
@@ -90,7 +92,7 @@ class FrontEnd(nn.Module):
 
     @torch.no_grad()
     def measured_streams(self) -> list[Stream]:
-        """With their scales. Any layer may plug in, and none states its scale, so we try it."""
+        """With their scales. Layers do not state theirs, so it is measured on noise."""
         noise = torch.randn(1, self.channels, self.window_samples, generator=torch.Generator())
         self.eval()
         quiet, loud = (self._outputs("features", gain * noise) for gain in (0.03, 0.3))

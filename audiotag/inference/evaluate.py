@@ -1,8 +1,11 @@
 """`audiotag evaluate`: a saved model on labelled recordings."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from audiotag.corpora.user.corpus import UserCorpus
 from audiotag.corpora.user.names import spelling
@@ -11,18 +14,17 @@ from audiotag.data.account import Account
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings, decode, describe_faults, lack_of_stereo
 from audiotag.errors import UserError, suggest
-from audiotag.inference.reading import note_lack_of_stereo
-from audiotag.inference.tagger import Tagger
-from audiotag.metrics import confusion
+from audiotag.inference.model import Model
+from audiotag.inference.windows import Recording, WindowForm, note_lack_of_stereo
 from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.run_folder import Damaged, RunFolder, clip_table
-from audiotag.runs.scores import chance_notes, detection, measure
+from audiotag.runs.scores import ScoredClips
 from audiotag.runs.summary import print_scores
 from audiotag.utils.console import console, track
 
 
 def evaluate(
-    tagger: Tagger,
+    tagger: Model,
     model: Path,
     corpus: UserCorpus,
     part: str | None,
@@ -34,49 +36,67 @@ def evaluate(
         raise UserError(
             f"--output {odd[0]}: end the name in .csv for scores, or .json for metrics."
         )
-    listing, task, channels = corpus.listing, tagger.task, tagger.front_end.channels
-    guard = OutputGuard("evaluate", overwrite, [model, *listing.inputs])
+    guard = OutputGuard("evaluate", overwrite, [model, *corpus.listing.inputs])
     guard.claim(output)
     seen_audio = _seen_audio(model)
-    listing.account.require_answers()
+    corpus.listing.account.require_answers()
     if part:
         _keep_only(part, corpus)
-    clips, form = _in_the_models_words(corpus, tagger), corpus.form(tagger.sample_rate, channels)
-    facts, faults = corpus.decoded = decode(clips, corpus.store, form, verify=True)
-    faults |= lack_of_stereo(clips, facts) if tagger.needs_stereo else {}
-    if not (clips := [clip for clip in clips if clip not in faults]):
-        raise UserError(describe_faults(corpus.faults))
-
-    if channels == 2 and lack_of_stereo(clips, facts):
-        note_lack_of_stereo()
-    recordings = Recordings(clips, corpus.store.waveforms(form), facts)
-    waveforms = (recordings[row] for row in track(range(len(clips)), "Scoring"))
-    by_clip = list(tagger.score_windows(waveforms))
-    scores, targets = task.pool_recordings(by_clip), task.targets(c.labels or () for c in clips)
-    metrics = {"metric": task.metric, **measure(task, clips, scores)}
-    metrics["notes"] = [
-        *listing.notes,
-        *([] if part else _notes_on_a_split(listing.account)),
+    clips = _usable(_with_the_models_labels(corpus, tagger), corpus, tagger.form)
+    scored = _score(tagger, clips, corpus)
+    notes = [
+        *corpus.listing.notes,
+        *([] if part else _notes_on_a_split(corpus.listing.account)),
         *corpus.decoded.notes(),
-        *_notes_on_seen_audio(seen_audio, recordings),
-        *chance_notes(task, metrics, scores, targets, "given"),
+        *_notes_on_seen_audio(seen_audio, [corpus.decoded.facts[c.path].digest for c in clips]),
+        *scored.chance_notes("given"),
     ]
-    metrics |= detection(task, tagger.thresholds, clips, by_clip, recordings.seconds)
 
     console.print(f"{corpus.title}: {len(clips)} clips")
     console.print("\n".join(corpus.account(None).lines(is_summary=True)))
-    print_scores(
-        metrics, [metrics], confusion(scores, targets).tolist() if task.kind == "scenes" else []
-    )
+    print_scores(tagger.task.metric, [scored.measured], scored.confusion(), notes)
     for path in output:
         with guard.open(path) as file:
             if path.suffix.lower() == ".csv":
-                file.writelines(clip_table(clips, task.classes, (row.tolist() for row in scores)))
+                rows = (row.tolist() for row in scored.scores)
+                file.writelines(clip_table(clips, tagger.classes, rows))
             else:
-                text = json.dumps(metrics, indent=2, ensure_ascii=False) + "\n"
-                file.write(text.encode(errors="surrogateescape"))
+                metrics = {"metric": tagger.task.metric, **scored.measured.as_json()}
+                text = json.dumps(metrics | {"notes": notes}, indent=2, ensure_ascii=False)
+                file.write(f"{text}\n".encode(errors="surrogateescape"))
     if corpus.faults:
         raise UserError(f"{describe_faults(corpus.faults)}\nThe scores above are without them.")
+
+
+def _usable(clips: list[Clip], corpus: UserCorpus, form: WindowForm) -> list[Clip]:
+    stored = corpus.form(form.rate, form.channels)
+    facts, faults = corpus.decoded = decode(clips, corpus.store, stored)
+    if form.needs_stereo:
+        faults |= lack_of_stereo(clips, facts)
+    if not (clips := [clip for clip in clips if clip not in faults]):
+        raise UserError(describe_faults(corpus.faults))
+    if form.channels == 2 and lack_of_stereo(clips, facts):
+        note_lack_of_stereo()
+    return clips
+
+
+def _score(model: Model, clips: list[Clip], corpus: UserCorpus) -> ScoredClips:
+    def recordings(form: WindowForm) -> Iterator[Recording]:
+        stored = corpus.form(form.rate, form.channels)
+        facts = decode(clips, corpus.store, stored, verify=True).facts
+        waveforms = Recordings(clips, corpus.store.waveforms(stored), facts)
+        for row, clip in enumerate(clips):
+            yield Recording(waveforms[row], form, clip.file)
+
+    scores, window_scores = [], []
+    for result in track(model.timelines_of(recordings), "Scoring", len(clips)):
+        if isinstance(result, UserError):
+            raise result
+        scores.append(result.pooled())
+        window_scores.append(result.scores)
+    seconds = [corpus.decoded.seconds(clip) for clip in clips]
+    thresholds = model.threshold_array
+    return ScoredClips(model.task, thresholds, clips, np.array(scores), window_scores, seconds)
 
 
 def _keep_only(part: str, corpus: UserCorpus) -> None:
@@ -111,31 +131,31 @@ def _seen_audio(model: Path) -> set[str]:
         ) from None
 
 
-def _notes_on_seen_audio(known: set[str], recordings: Recordings) -> list[str]:
-    if not (seen := sum(facts.digest in known for facts in recordings.facts)):
+def _notes_on_seen_audio(known: set[str], digests: list[str]) -> list[str]:
+    if not (seen := sum(digest in known for digest in digests)):
         return []
     return [
-        f"The model was trained or validated on the audio of {seen} of these {len(recordings)} "
+        f"The model was trained or validated on the audio of {seen} of these {len(digests)} "
         "clips, so this is not a test score."
     ]
 
 
-def _in_the_models_words(corpus: UserCorpus, tagger: Tagger) -> list[Clip]:
+def _with_the_models_labels(corpus: UserCorpus, tagger: Model) -> list[Clip]:
     """Labels match the model's classes whatever their letter case or spacing."""
     classes = {spelling(name): name for name in tagger.classes}
     classes |= {name: name for name in tagger.classes}
-    clips, is_scenes = [], tagger.task.kind == "scenes"
+    clips, one_label = [], tagger.task.one_label
     for clip in corpus.listing.clips:
         labels = set()
         for label in clip.labels or ():
             if name := classes.get(label) or classes.get(spelling(label)):
                 labels.add(name)
-            elif is_scenes or not corpus.is_background(label):
+            elif one_label or not corpus.is_background(label):
                 raise UserError(
                     f"{clip.file} has the label {label!r}, which the model does not know. "
                     + suggest(label, tagger.classes)
                 )
-        if is_scenes and len(labels) != 1:
+        if one_label and len(labels) != 1:
             raise UserError(f"{clip.file} has {len(labels)} labels, but this model gives one.")
         clips.append(replace(clip, labels=tuple(sorted(labels))))
     return clips

@@ -17,13 +17,13 @@ TOLERANCE = 1e-4
 
 def export_onnx(tagger: Tagger, file: BinaryIO) -> float:
     """Writes the file only if onnxruntime agrees with PyTorch. Returns their largest difference."""
-    clips = _trial_clips(tagger.front_end.channels, tagger.front_end.window_samples)
+    clips = _trial_clips(tagger.form.channels, tagger.form.samples)
     model = _convert(tagger, torch.from_numpy(clips[:2]))
     task = tagger.task
     metadata = {
         "classes": json.dumps(task.classes),
         "sample_rate": str(tagger.sample_rate),
-        "thresholds": json.dumps([tagger.thresholds[name] for name in task.classes]),
+        "thresholds": json.dumps(tagger.threshold_array.tolist()),
         "task": task.kind,
     }
     for key, value in metadata.items():
@@ -36,7 +36,8 @@ def export_onnx(tagger: Tagger, file: BinaryIO) -> float:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     batches = (clips[:1], clips[1:])
     scores = np.concatenate([session.run(None, {"clips": batch})[0] for batch in batches])
-    difference = float(np.abs(scores - tagger.score(clips).numpy()).max())
+    expected = [list(tagger.predict(clip).values()) for clip in clips]
+    difference = float(np.abs(scores - expected).max())
     if not difference <= TOLERANCE:
         raise UserError(
             f"onnxruntime differs from PyTorch by {difference:.2g}, so nothing was written."

@@ -17,19 +17,19 @@ import numpy as np
 import xxhash
 
 from audiotag.errors import UserError
-from audiotag.inference.tagger import Tagger
+from audiotag.inference.model import Model
 from audiotag.inference.timeline import Timeline
 from audiotag.runs.identity import digest
 from audiotag.utils.files import file_stamp, write_bytes
 
 MEAN_CHUNK_FILES, CHUNK_BYTES = 48, 16 << 20
-ARRAYS = ("starts", "ends", "scores", "embeddings", "is_silent")
+ARRAYS = ("starts", "ends", "member_scores", "embeddings", "is_silent")
 
 Result = Timeline | UserError
 
 
 class Journal:
-    def __init__(self, folder: Path, tagger: Tagger, model_version: str, embed: bool) -> None:
+    def __init__(self, folder: Path, tagger: Model, model_version: str, embed: bool) -> None:
         """`model_version` changes with anything but the files that decides the scores."""
         self.folder, self.tagger, self.embed = folder, tagger, embed
         self.version = [model_version, embed]
@@ -61,7 +61,7 @@ class Journal:
             return []
         task, thresholds = self.tagger.task, self.tagger.thresholds
         return [
-            Timeline(text, task, thresholds, *values, tuple(notes)) if count else UserError(text)  # type: ignore[call-arg]
+            Timeline(text, task, thresholds, tuple(notes), *values) if count else UserError(text)
             for (text, notes, count), *values in zip(about, *arrays, strict=True)
         ]
 

@@ -19,10 +19,9 @@ from audiotag.errors import UserError, print_note, some
 from audiotag.inference.limits import BeyondLimits, parameters_within, require_sane_sizes
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import Spec
-from audiotag.models.pretrained.encoder import Encoder
 from audiotag.runs.predictions import Predictions
 from audiotag.runs.run_folder import Damaged, RunFolder, find_runs
-from audiotag.task import Task
+from audiotag.task import KINDS, Task
 from audiotag.utils.files import write_bytes
 
 FORMAT_VERSION = 2
@@ -72,9 +71,9 @@ def save_tensors(content: dict[str, Any], path: Path) -> None:
 
 def save_model(tagger: Tagger, path: Path) -> None:
     task, specs = tagger.task, dict(tagger.specs)
-    for key, layer in tagger.front_end.layers.items():
-        if isinstance(layer, Encoder):
-            specs[key] = {**specs[key], **layer.stored_arguments()}
+    for key, part in tagger.parts.items():
+        if stored_arguments := getattr(part, "stored_arguments", None):
+            specs[key] = {**specs[key], **stored_arguments()}
     content: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "task": {"classes": list(task.classes), "kind": task.kind, "seconds": task.clip_seconds},
@@ -164,7 +163,7 @@ def _asking_for_a_new_run() -> Iterator[None]:
     try:
         yield
     except Damaged as error:
-        raise UserError(f"{error}. The run's training command makes it anew.") from None
+        raise UserError(f"{error}. Run its training command again to recreate it.") from None
 
 
 def load_model(
@@ -198,10 +197,10 @@ def _thresholds_for(precision: float, path: Path, tagger: Tagger) -> dict[str, f
     if run.finished and path.name == run.model.name:
         with _asking_for_a_new_run():
             run.require_intact(["model.pt", "splits.csv", "valid_predictions.csv"])
-        valid = Predictions.read(run, run.read_metrics(), "valid", run.read_splits())
+        valid = Predictions.read(run, run.read_record(), "valid", run.read_splits())
     if not valid or tuple(valid.classes) != tagger.classes:
         raise UserError("A precision needs the model's run folder, for its validation scores.")
-    if tagger.task.kind == "scenes":
+    if tagger.task.one_label:
         raise UserError("A precision is for tags. This model gives each clip its likeliest scene.")
     chosen = choose_thresholds(valid.scores, valid.truth, precision)
     thresholds = dict(zip(tagger.classes, chosen, strict=True))
@@ -242,9 +241,9 @@ def _restore(content: dict[str, Any], path: Path, trust: bool) -> Tagger:
             )
         specs[key] = {**part["arguments"], "_target_": KNOWN_PARTS.get(name, name)}
     stored = content["task"]
+    if stored["kind"] not in KINDS:
+        raise ValueError(f"its task is {stored['kind']!r}")
     task = Task(tuple(map(str, stored["classes"])), stored["kind"], stored["seconds"])
-    if task.kind not in ("tags", "scenes"):
-        raise ValueError(f"its task is {task.kind!r}")
     if not trust:
         require_sane_sizes(task.clip_seconds, specs)
     # Building draws initial weights, which must not disturb the caller's random numbers.

@@ -1,16 +1,13 @@
 """A recording's scores over time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from audiotag.detection.thresholds import stretches
 from audiotag.task import Task
-
-# The likeliest scene is unsure unless it gets a third of the way from chance to certainty.
-SURE_SHARE = 1 / 3
 
 
 class Event(NamedTuple):
@@ -25,55 +22,53 @@ class Timeline:
     file: str
     task: Task
     thresholds: dict[str, float]
-    starts: np.ndarray  # (clips,), in seconds
+    notes: tuple[str, ...]  # what was unusual about reading the file
+    starts: np.ndarray  # (windows,), in seconds
     ends: np.ndarray
-    scores: np.ndarray  # (clips, classes)
-    embeddings: np.ndarray  # (clips, values); without values unless they were asked for
-    is_silent: np.ndarray  # (clips,); such a clip gets no label, whatever its scores are
-    notes: tuple[str, ...] = ()  # what was unusual about reading the file
+    member_scores: np.ndarray  # (windows, members, classes); only an ensemble has several members
+    embeddings: np.ndarray  # (windows, values); without values unless they were asked for
+    is_silent: np.ndarray  # (windows,); such a window gets no label, whatever its scores are
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(windows, classes)"""
+        return self.member_scores.mean(1)
+
+    def pooled(self, windows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(classes,): the scores of these windows together."""
+        return self.task.pool_windows(self.member_scores[windows]).mean(0)
 
     @property
     def overall(self) -> dict[str, float]:
         """Each class's score for the whole recording."""
-        return self._pooled(self.scores)
-
-    def _pooled(self, scores: np.ndarray) -> dict[str, float]:
-        pooled = self.task.pool_windows(torch.from_numpy(scores))
-        return dict(zip(self.task.classes, pooled.tolist(), strict=True))
+        return dict(zip(self.task.classes, self.pooled().tolist(), strict=True))
 
     @property
     def labels(self) -> list[str]:
         """The tags that reach their thresholds, the surest first; or the one scene."""
         if self.is_silent.all():
             return []
-        scores = self._pooled(self.scores[~self.is_silent])
-        ranked = sorted(scores, key=lambda name: -scores[name])
-        if self.task.kind == "scenes":
-            return ranked[:1]
-        return [name for name in ranked if scores[name] >= self.thresholds[name]]
+        scores = self.pooled(~self.is_silent)
+        detected, ranked = self._decide(scores), np.argsort(-scores, kind="stable")
+        return [self.task.classes[column] for column in ranked if detected[column]]
 
     @property
     def is_unsure(self) -> bool:
-        """A scene is always chosen, also for a sound that is like none of them."""
-        if self.task.kind == "tags" or self.is_silent.all():
-            return False
-        chance, best = 1 / len(self.task.classes), self.scores[~self.is_silent].mean(0).max()
-        return bool(best < chance + SURE_SHARE * (1 - chance))
+        return not self.is_silent.all() and self.task.is_unsure(self.pooled(~self.is_silent))
 
     @property
     def events(self) -> list[Event]:
-        """Neighbouring clips with the same label make one event."""
-        active = self.scores >= np.array([self.thresholds[name] for name in self.task.classes])
-        if self.task.kind == "scenes":
-            active = self.scores.argmax(1)[:, None] == np.arange(len(self.task.classes))
-        active &= ~self.is_silent[:, None]
+        """Neighbouring windows with the same label make one event."""
+        active = self._decide(self.scores) & ~self.is_silent[:, None]
         return sorted(
             Event(
                 float(self.starts[first]),
                 float(self.ends[last]),
-                name,
+                self.task.classes[column],
                 float(self.scores[first : last + 1, column].max()),
             )
-            for column, name in enumerate(self.task.classes)
-            for first, last in stretches(active[:, column])
+            for column, first, last in zip(*stretches(active), strict=True)
         )
+
+    def _decide(self, scores: np.ndarray) -> np.ndarray:
+        return self.task.decide(scores, np.array([self.thresholds[n] for n in self.task.classes]))

@@ -23,6 +23,8 @@ DENSE_DROPOUT = 0.2
 
 
 class CDNNCRNN(TwoStageNetwork):
+    ignores_filter_length = True
+
     def __init__(
         self,
         classes: int,
@@ -46,6 +48,12 @@ class CDNNCRNN(TwoStageNetwork):
         self.second_head = _head(size, _scaled(POS_DNN_UNITS, width), classes)
 
     def embed(self, patches: Tensor) -> Tensor:
+        return self.current_head[:-1](self.encode(patches))
+
+    def classify(self, embeddings: Tensor) -> Tensor:
+        return self.current_head[-1](embeddings)
+
+    def encode(self, patches: Tensor) -> Tensor:
         streams = zip(self.input_norms, patches.split(self.stream_sizes, dim=2), strict=True)
         images = [Image.normalised(stream, norm) for norm, stream in streams]
         return torch.cat([branch(images) for branch in self.branches.values()], dim=1)

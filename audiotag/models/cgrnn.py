@@ -43,20 +43,27 @@ class CGRNN(Network):
     def forward(self, patches: Tensor) -> Tensor:
         return self.slide(patches, hop=1)[:, 0]
 
+    def embed(self, patches: Tensor) -> Tensor:
+        return self.slide_with_embeddings(patches, hop=1)[1][:, 0]
+
     def slide(self, features: Tensor, hop: int) -> Tensor:
+        return self.slide_with_embeddings(features, hop)[0]
+
+    def slide_with_embeddings(self, features: Tensor, hop: int) -> tuple[Tensor, Tensor]:
         # A frame is encoded by itself, so overlapping patches can share the result.
         streams = zip(self.frame_cnns, features.split(self.stream_sizes, dim=2), strict=True)
         encoded = torch.cat([cnn(stream) for cnn, stream in streams], dim=2)
 
         def as_sequences(frames: Tensor) -> Tensor:
-            """(clips, frames, values) -> (patch frames, patches of all clips, values)"""
+            """(windows, frames, values) -> (patch frames, patches of all windows, values)"""
             if frames.shape[1] > self.patching.frames:
                 frames = self.patching.cut(frames, hop).flatten(0, 1)
             return frames.transpose(0, 1)
 
         ahead, back = self.recurrent(encoded, as_sequences).chunk(2, dim=2)
-        logits = self.head(torch.cat([ahead[-1], back[0]], dim=1))
-        return logits.unflatten(0, (features.shape[0], -1))
+        embeddings = self.head[:-1](torch.cat([ahead[-1], back[0]], dim=1))
+        by_window = (features.shape[0], -1)
+        return self.head[-1](embeddings).unflatten(0, by_window), embeddings.unflatten(0, by_window)
 
 
 def _filter_length(stream: Stream) -> int:

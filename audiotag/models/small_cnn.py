@@ -31,12 +31,13 @@ class _Residual(nn.Module):
 
 
 class SmallCNN(Network):
-    """Scores a whole clip at once, so a brief sound anywhere in it can decide.
+    """Scores a whole window at once, so a brief sound anywhere in it can decide.
 
     The arguments' defaults are what model files that lack them were trained with.
     """
 
     takes_any_length = True
+    ignores_filter_length = True
 
     def __init__(
         self,
@@ -59,7 +60,7 @@ class SmallCNN(Network):
         self.knows_mono = mono_share > 0
         self.normalise = nn.BatchNorm1d(sum(sizes))
         self.layers = nn.Sequential(
-            _convolution(self.planes + 1 + contrast, channels, stride=2),
+            _convolution(self.planes + (2 if contrast else 1), channels, stride=2),
             _convolution(channels, 2 * channels, stride=2),
             _convolution(2 * channels, 2 * channels),
             _convolution(2 * channels, 4 * channels, stride=2),
@@ -70,13 +71,16 @@ class SmallCNN(Network):
         self.relevance = nn.Linear(8 * channels, 8 * channels) if attention else None
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(16 * channels, classes))
 
-    def forward(self, patches: Tensor) -> Tensor:
+    def classify(self, embeddings: Tensor) -> Tensor:
+        return self.head(embeddings)
+
+    def embed(self, patches: Tensor) -> Tensor:
         maps = self.layers(self._image(patches)).mean(2).mT  # (batch, frames, channels)
         if self.relevance:
             salient = (self.relevance(maps).softmax(1) * maps).sum(1)
         else:
             salient = maps.amax(1)
-        return self.head(torch.cat([maps.mean(1), salient], dim=1))
+        return torch.cat([maps.mean(1), salient], dim=1)
 
     def _image(self, patches: Tensor) -> Tensor:
         """(batch, frames, bins) -> (batch, planes, bins of a plane, frames), channels-last"""

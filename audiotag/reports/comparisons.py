@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from enum import StrEnum
 from typing import NamedTuple
 
 from audiotag.errors import UserError
@@ -11,11 +12,28 @@ from audiotag.reports.systems import System
 MAX_SYSTEMS_IN_PAIRS = 6  # beyond that, only the best is shown against each other one
 
 
+class Verdict(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "no clear difference"
+    OTHER_CLIPS = "cannot tell: scored on different clips"
+    FEW_GROUPS = "cannot tell: too few recording groups"
+
+
 class Comparison(NamedTuple):
     system: str
     baseline: str
     difference: Interval
-    verdict: str
+    verdict: Verdict
+    caveat: str = ""
+
+    @property
+    def is_clear(self) -> bool:
+        return self.verdict in (Verdict.BETTER, Verdict.WORSE)
+
+    @property
+    def remark(self) -> str:
+        return f"{self.verdict}{self.caveat}"
 
 
 def choose_pairs(
@@ -28,7 +46,7 @@ def choose_pairs(
     chosen = [system for system in ranked if system in baselines]
     if not chosen:
         pairs = list(itertools.combinations(ranked, 2))
-        # Picking the best has looked at every pair, shown or not.
+        # Choosing the best system compares every pair, even those that are not shown.
         shown = pairs if len(ranked) <= MAX_SYSTEMS_IN_PAIRS else pairs[: len(ranked) - 1]
         return shown, len(pairs)
 
@@ -57,22 +75,20 @@ def compare(
         if fold in baseline.folds and _same_clips(system, baseline, fold, part)
     ]
     if not folds:
-        verdict = "cannot tell: scored on different clips"
-        return Comparison(system.name, baseline.name, Interval(math.nan), verdict)
-    pair = samples[system].only(folds), samples[baseline].only(folds)
-    found = difference(*pair, count)
-    lower_is_better = system.runs[0].metrics["metric"] == "eer"
+        return Comparison(system.name, baseline.name, Interval(math.nan), Verdict.OTHER_CLIPS)
+    first, second = samples[system].only(folds), samples[baseline].only(folds)
+    found, caveat = difference(first, second, count), ""
     if math.isnan(found.p):
-        verdict = "cannot tell: too few recording groups"
+        verdict = Verdict.FEW_GROUPS
     elif found.p >= ALPHA:
-        verdict = "no clear difference"
+        verdict = Verdict.UNCLEAR
     else:
-        verdict = "better" if (found.value < 0) == lower_is_better else "worse"
-        if len(folds) == 1 and any(sample.seed_variance() is None for sample in pair):
-            verdict += " in this run; one seed cannot show that it would be again"
+        verdict = Verdict.BETTER if first.metric.error(found.value) < 0 else Verdict.WORSE
+        if len(folds) == 1 and None in (first.seed_variance(), second.seed_variance()):
+            caveat = " in this run; with one seed, another training may differ"
     if len(folds) < max(len(system.folds), len(baseline.folds)):
-        verdict += f" (on fold {', '.join(folds)} only)"
-    return Comparison(system.name, baseline.name, found, verdict)
+        caveat += f" (on fold {', '.join(folds)} only)"
+    return Comparison(system.name, baseline.name, found, verdict, caveat)
 
 
 def _same_clips(first: System, second: System, fold: str, part: str) -> bool:

@@ -42,12 +42,14 @@ def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
     for section in report.sections:
         for row in section.rows:
             kind = "score" if row.system else "published"
-            remark = f"folds x seeds: {row.extent}" * bool(row.system)
-            remark += "; folds are missing" * (not row.complete)
+            remark = f"folds x seeds: {row.extent}" if row.system else ""
+            if not row.complete:
+                remark += "; folds are missing"
             for name, cell in zip([*section.classes, "mean"], row.cells, strict=True):
                 yield [section.title, kind, row.name, "", name, *figures(cell), remark]
-        for system, baseline, found, verdict in section.comparisons:
-            yield [section.title, "difference", system, baseline, "mean", *figures(found), verdict]
+        for pair in section.comparisons:
+            names = [section.title, "difference", pair.system, pair.baseline, "mean"]
+            yield [*names, *figures(pair.difference), pair.remark]
         for kind, lines in (("warning", section.warnings), ("note", section.notes)):
             yield from ([section.title, kind, *[""] * 7, line] for line in lines)
     yield from (["", "note", *[""] * 7, line] for line in report.left_out)
@@ -68,13 +70,9 @@ def _latex(report: Report) -> bytes:
 def _latex_table(grid: list[list[layout.Cell]], caption: str) -> str:
     def text(cell: layout.Cell) -> str:
         plain = cell.text.translate(LATEX_ESCAPES)
-        return (
-            f"\\textbf{{{plain}}}"
-            if cell.best
-            else f"\\textit{{{plain}}}"
-            if cell.published
-            else plain
-        )
+        if cell.best:
+            return f"\\textbf{{{plain}}}"
+        return f"\\textit{{{plain}}}" if cell.published else plain
 
     def lines(row: list[layout.Cell]) -> Iterator[str]:
         yield " & ".join(map(text, row)) + r" \\"

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from audiotag.metrics import Metric
 from audiotag.reports.report import Row, Section
 from audiotag.reports.statistics import Interval
 
@@ -16,27 +17,26 @@ class Cell(NamedTuple):
     published: bool = False
 
 
-def number(value: float, metric: str, signed: bool = False) -> str:
-    """As the papers print them: EER as a fraction, accuracy in percent."""
+def number(value: float, metric: Metric, signed: bool = False) -> str:
     if math.isnan(value):
         return "n/a"
-    sign = "+" * signed
-    return f"{value:{sign}.3f}" if metric == "eer" else f"{100 * value:{sign}.1f}"
+    sign = "+" if signed else ""
+    return f"{100 * value:{sign}.1f}" if metric.in_percent else f"{value:{sign}.3f}"
 
 
-def span(interval: Interval, metric: str, signed: bool = False) -> str:
+def span(interval: Interval, metric: Metric, signed: bool = False) -> str:
     if math.isnan(interval.low):
         return ""
     ends = [number(end, metric, signed) for end in (interval.low, interval.high)]
-    return (
-        " to ".join(ends)
-        if signed
-        else "-".join(e.replace("0.", ".", metric == "eer") for e in ends)
-    )
+    if signed:
+        return " to ".join(ends)
+    # Fractions lose their leading zero, which keeps the table narrow.
+    return "-".join(end if metric.in_percent else end.removeprefix("0") for end in ends)
 
 
 def caption(section: Section) -> str:
-    unit = "lower is better" if section.metric == "eer" else "in percent"
+    direction = "lower is better" if section.metric.lower_is_better else "higher is better"
+    unit = "in percent" if section.metric.in_percent else direction
     return f"{section.title} ({unit}), with 95% intervals"
 
 
@@ -44,7 +44,7 @@ def score_grid(section: Section) -> list[list[Cell]]:
     """With its header. A system is a row, as in Xu et al., unless classes are many, as in Pham."""
     ours = [row for row in section.rows if row.system and row.complete]
     means = [row.cells[-1].value for row in ours]
-    best = (min if section.metric == "eer" else max)(means) if len(means) > 1 else None
+    best = min(means, key=section.metric.error) if len(means) > 1 else None
 
     def cells(row: Row) -> list[Cell]:
         published = row.system is None
@@ -55,7 +55,7 @@ def score_grid(section: Section) -> list[list[Cell]]:
             for cell in row.cells
         ]
         figures[-1] = figures[-1]._replace(best=row in ours and row.cells[-1].value == best)
-        name = Cell(row.name + " *" * (not row.complete), published=published)
+        name = Cell(row.name if row.complete else f"{row.name} *", published=published)
         return [name, *figures, Cell(row.extent)]
 
     header = [Cell(text) for text in ("", *section.classes, "mean", "folds x seeds")]
@@ -67,17 +67,18 @@ def score_grid(section: Section) -> list[list[Cell]]:
 
 def comparison_caption(section: Section) -> str:
     count = section.corrected_for
-    corrected = f", corrected for {count} comparisons" * (count > 1)
+    corrected = f", corrected for {count} comparisons" if count > 1 else ""
     return f"Paired differences of the mean, with 95% intervals{corrected}"
 
 
 def comparison_grid(section: Section) -> list[list[Cell]]:
     grid = [[Cell(text) for text in ("system", "against", "difference", "p", "verdict")]]
-    for system, baseline, found, verdict in section.comparisons:
+    for pair in section.comparisons:
+        found = pair.difference
         p = "" if math.isnan(found.p) else "<0.001" if found.p < 0.001 else f"{found.p:.3f}"
         figure = Cell(number(found.value, section.metric, True), span(found, section.metric, True))
-        is_clear = verdict.startswith(("better", "worse"))
-        grid.append([Cell(system), Cell(baseline), figure, Cell(p), Cell(verdict, best=is_clear)])
+        verdict = Cell(pair.remark, best=pair.is_clear)
+        grid.append([Cell(pair.system), Cell(pair.baseline), figure, Cell(p), verdict])
     return grid
 
 

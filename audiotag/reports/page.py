@@ -6,11 +6,11 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from audiotag.metrics import METRICS, confusion
 from audiotag.reports import charts, layout
 from audiotag.reports.report import Report, Section
 from audiotag.reports.systems import System
 from audiotag.runs.predictions import FALSE_POSITIVE_RATES, Predictions
-from audiotag.runs.run_folder import METRIC_TITLES
 
 MISTAKES = 10
 MAX_MATRIX_CLASSES = 20  # a larger matrix keeps the classes that are confused most
@@ -32,7 +32,7 @@ def render_page(report: Report) -> str:
 
 def _forest(section: Section) -> charts.Axis:
     """The scale of the means and their intervals."""
-    factor = 1 if section.metric == "eer" else 100
+    factor = 100 if section.metric.in_percent else 1
     values = (factor * end for row in section.rows for end in row.cells[-1][:3])
     return charts.Axis(values, FOREST_WIDTH)
 
@@ -41,7 +41,7 @@ def _details(system: System) -> dict[str, Any]:
     runs = [run for by_seed in system.folds.values() for run in by_seed.values()]
     everything = Predictions.joined([run.predictions for run in runs])
     histories = [run.folder.read_history() for run in runs]
-    metric = METRIC_TITLES[everything.metric]
+    metric = METRICS[runs[0].record.metric].title
 
     def curves(column: str, names: list[str]) -> list[charts.Series]:
         """Epochs are counted on through both stages."""
@@ -62,7 +62,7 @@ def _details(system: System) -> dict[str, Any]:
             charts.LineChart(f"Validation {metric}", "epoch", scores, whole_x=True),
             _roc_chart([run.predictions for run in runs]),
         ],
-        "confusion": _confusion(everything) if everything.metric == "accuracy" else None,
+        "confusion": _confusion(everything) if everything.task.one_label else None,
         "mistakes": everything.worst_mistakes(MISTAKES),
         "folders": [run.folder.path.name for run in runs],
     }
@@ -85,7 +85,7 @@ def _roc_chart(runs: list[Predictions]) -> charts.LineChart:
 
 
 def _confusion(predictions: Predictions) -> dict[str, Any]:
-    counts = predictions.confusion()
+    counts = confusion(predictions.judged)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     wrong = shares - np.diag(shares.diagonal())
     kept = np.sort(np.argsort(-wrong.sum(0) - wrong.sum(1), kind="stable")[:MAX_MATRIX_CLASSES])

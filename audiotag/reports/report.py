@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from audiotag.metrics import METRICS, Metric
 from audiotag.reports.bootstrap import Resampling
 from audiotag.reports.comparisons import Comparison, choose_pairs, compare
 from audiotag.reports.runs import Conditions, Run, load_runs
 from audiotag.reports.statistics import MIN_GROUPS, Interval, Sample, intervals
 from audiotag.reports.systems import System, find_systems, grouped
-from audiotag.runs.run_folder import METRIC_TITLES
 
 
 class Row(NamedTuple):
@@ -29,8 +29,8 @@ class Section:
     """Systems on one corpus and one set of folds."""
 
     title: str
-    metric: str
-    classes: list[str]
+    metric: Metric
+    classes: Sequence[str]
     descriptions: dict[str, str]
     rows: list[Row]
     comparisons: list[Comparison]
@@ -66,17 +66,12 @@ def make_report(
 
 def _section_key(run: Run) -> tuple[str, ...]:
     """The same for runs whose scores mean the same."""
-    return run.metrics["corpus"], run.metrics["metric"], *run.predictions.classes, _family(run)
-
-
-def _expected_folds(run: Run) -> list[str]:
-    # The first release did not record them.
-    return run.metrics.get("pooled", {}).get("folds", [run.fold])
+    return run.record.corpus, run.record.metric, *run.predictions.classes, _family(run)
 
 
 def _family(run: Run) -> str:
     """The same for folds that may be averaged."""
-    return "folds" if len(_expected_folds(run)) > 1 or run.fold.isdecimal() else run.fold
+    return "folds" if len(run.record.pooled.folds) > 1 or run.fold.isdecimal() else run.fold
 
 
 def _section(
@@ -84,20 +79,20 @@ def _section(
 ) -> Section:
     runs = [run for system in systems for run in system.runs]
     first = runs[0]
+    metric = METRICS[first.record.metric]
     resampling = Resampling(group for run in runs for group in run.predictions.groups)
 
     def sample(system: System) -> Sample:
         folds = system.folds.items()
         scored = {fold: {s: run.predictions for s, run in seeds.items()} for fold, seeds in folds}
-        return Sample.of(scored, resampling)
+        return Sample.of(scored, resampling, metric)
 
     with ThreadPoolExecutor(2) as pool:
         samples = dict(zip(systems, pool.map(sample, systems), strict=True))
-    folds = sorted({f for run in runs for f in _expected_folds(run)}, key=lambda f: f.zfill(9))
+    folds = sorted({f for run in runs for f in run.record.pooled.folds}, key=lambda f: f.zfill(9))
     rows = [_row(system, samples[system], folds, warnings) for system in systems]
 
-    sign = 1 if first.metrics["metric"] == "eer" else -1
-    ranked = sorted(rows, key=lambda row: sign * row.cells[-1].value)
+    ranked = sorted(rows, key=lambda row: metric.error(row.cells[-1].value))
     pairs, count = choose_pairs([row.system for row in ranked if row.system], baselines, keys)
     comparisons = [compare(*pair, samples, count, part) for pair in pairs]
 
@@ -106,17 +101,16 @@ def _section(
         notes.append(f"A class in fewer than {MIN_GROUPS} recording groups gets no interval.")
     if any(samples[system].seed_variance() is None for system in systems):
         notes.append(
-            "With one seed, luck in training is judged from the spread between folds."
+            "With one seed, the randomness of training is estimated from the folds."
             if all(len(system.folds) > 1 for system in systems)
-            else "With one seed and one fold, luck in training is unknown. Add seed=0,1,2."
+            else "One seed and one fold cannot show the randomness of training. Add seed=0,1,2."
         )
-    protocols = {run.metrics["protocol"] for run in runs}
-    title = f"{first.metrics['corpus']}, fold{'s' * (len(folds) > 1)} {', '.join(folds)}"
-    title += f", {first.metrics['protocol']} protocol" * (len(protocols) == 1 and all(protocols))
-    metric = first.metrics["metric"]
-    title += f": {'test' if part == 'test' else 'validation'} {METRIC_TITLES[metric]}"
+    title = f"{first.record.corpus}, {'folds' if len(folds) > 1 else 'fold'} {', '.join(folds)}"
+    if first.record.protocol and all(run.record.protocol == first.record.protocol for run in runs):
+        title += f", {first.record.protocol} protocol"
+    title += f": {'test' if part == 'test' else 'validation'} {metric.title}"
     rows = _with_published(rows) if part == "test" else rows
-    classes, descriptions = first.predictions.classes, first.metrics["descriptions"]
+    classes, descriptions = first.predictions.classes, first.record.descriptions
     return Section(title, metric, classes, descriptions, rows, comparisons, count, warnings, notes)
 
 
@@ -135,8 +129,7 @@ def _with_published(rows: list[Row]) -> list[Row]:
     published = []
     for row in rows:
         assert row.system
-        metrics = row.system.runs[0].metrics
-        known = metrics.get("pooled", metrics)["published"] if row.complete else {}
+        known = row.system.runs[0].record.pooled.published if row.complete else {}
         published.append([(f"{name} (published)", *values) for name, values in known.items()])
     counts = Counter(entry for entries in published for entry in entries)
 
@@ -152,7 +145,7 @@ def _with_published(rows: list[Row]) -> list[Row]:
 def _run_notes(runs: list[Run], part: str) -> list[str]:
     folds: dict[str, set[str]] = {}
     for run in runs:
-        for note in run.metrics["notes"]:
+        for note in run.record.notes:
             folds.setdefault(note, set()).add(run.fold)
     every = {run.fold for run in runs}
     notes = [n if of == every else f"Fold {', '.join(sorted(of))}: {n}" for n, of in folds.items()]

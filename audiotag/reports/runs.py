@@ -13,6 +13,7 @@ import yaml
 from audiotag.errors import UserError, suggest
 from audiotag.runs.identity import digest, flatten
 from audiotag.runs.predictions import FILES, Predictions
+from audiotag.runs.record import RunRecord
 from audiotag.runs.run_folder import RunFolder, find_runs
 
 
@@ -23,7 +24,7 @@ class Run:
     settings: dict[str, Any]  # dotted keys; all that decides the result but fold and seed
     fold: str
     seed: int
-    metrics: dict[str, Any]
+    record: RunRecord
     splits: list[dict[str, str]]
     predictions: Predictions
     recipe: str  # the same for runs that were asked for in the same way
@@ -31,7 +32,7 @@ class Run:
     @property
     def facts(self) -> dict[str, Any]:
         """What `--where` can ask about."""
-        code = self.metrics["code_fingerprint"][:6]
+        code = self.record.code_fingerprint[:6]
         return self.settings | self.choices | {"fold": self.fold, "seed": self.seed, "code": code}
 
 
@@ -97,35 +98,31 @@ def load_runs(folders: Sequence[Path], part: str, where: Conditions) -> tuple[li
 
 
 def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]]) -> Run | str:
-    """Or else why it does not count."""
+    """The run, or else the reason why it does not count."""
     config = folder.read_config()
     if "debug" in config["choices"]:
         return "made with the debug preset"
     if not folder.finished:
         return "not finished (see audiotag status)"
-    metrics = folder.read_metrics()
+    record = folder.read_record()
     folder.require_intact(["config.yaml", "splits.csv", "history.csv", FILES[part]])
-    if (metrics if part == "test" else metrics["valid"])["score"] is None:
+    if (record if part == "test" else record.valid).score is None:
         return "without test labels (try --split valid)" if part == "test" else "without a score"
-    if (data := metrics["data_fingerprint"]) not in splits:
+    if (data := record.data_fingerprint) not in splits:
         splits[data] = folder.read_splits()
     settings = dict(flatten(config))
-    fold, seed = str(settings.pop("fold")), settings.pop("seed")
-    # Format 1 kept the fold 01 as the number 1.
-    spelt = (
-        f for f in metrics.get("pooled", {}).get("folds", []) if f.lstrip("0") == fold.lstrip("0")
-    )
-    fold = fold if fold in metrics.get("pooled", {}).get("folds", []) else next(spelt, fold)
+    del settings["fold"]
+    seed = settings.pop("seed")
     # What follows the training clips may differ from fold to fold within one system.
     as_asked = dict(flatten(config | config.get("automatic", {}) | {"fold": None, "seed": None}))
-    predictions = Predictions.read(folder, metrics, part, splits[data])
+    predictions = Predictions.read(folder, record, part, splits[data])
     return Run(
         folder,
         config["choices"],
         settings,
-        fold,
+        str(record.fold),
         seed,
-        metrics,
+        record,
         splits[data],
         predictions,
         digest(as_asked),

@@ -12,14 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from audiotag.metrics import Metric, mean_of_defined
 from audiotag.reports.bootstrap import Resampling
 from audiotag.runs.predictions import Predictions
 
 ALPHA = 0.05
 MIN_GROUPS = 10  # with a class, and for a tag also without it
-# A class in one group shows no spread at all, so a mean can bear only a few of those.
+# A class in one group shows no spread at all, so a mean may include only a few of those.
 MAX_LONE_SHARE = 0.1
-# So few folds measure their spread poorly, and crediting the clips in full would hide luck.
+# The share of the clips' variance that is subtracted from the variance between folds. A few folds
+# measure their own variance poorly, and subtracting all would hide the randomness of training.
 EXPLAINED = 0.5
 
 Runs = Mapping[str, Mapping[int, Predictions]]  # by fold, then seed
@@ -50,23 +52,29 @@ class Sample:
     replicates: dict[str, np.ndarray]  # by fold, the mean over seeds: (1 + replicates, classes)
     seeds: dict[str, dict[int, np.ndarray]]  # by fold and seed: (classes,)
     clips: dict[str, Predictions]  # by fold
+    metric: Metric
 
     @classmethod
-    def of(cls, runs: Runs, resampling: Resampling) -> "Sample":
+    def of(cls, runs: Runs, resampling: Resampling, metric: Metric) -> "Sample":
         replicates, seeds = {}, {}
         for fold, by_seed in runs.items():
-            scores = {seed: resampling.scores(run) for seed, run in by_seed.items()}
+            scores = {seed: resampling.scores(run, metric) for seed, run in by_seed.items()}
             replicates[fold] = np.mean(list(scores.values()), axis=0)
             seeds[fold] = {seed: values[0].copy() for seed, values in scores.items()}
-        return cls(replicates, seeds, {fold: next(iter(r.values())) for fold, r in runs.items()})
+        clips = {fold: next(iter(by_seed.values())) for fold, by_seed in runs.items()}
+        return cls(replicates, seeds, clips, metric)
 
     def only(self, folds: Collection[str]) -> "Sample":
-        return Sample(*({fold: part[fold] for fold in folds} for part in vars(self).values()))
+        def kept(by_fold: dict) -> dict:
+            return {fold: by_fold[fold] for fold in folds}
+
+        return Sample(kept(self.replicates), kept(self.seeds), kept(self.clips), self.metric)
 
     def seed_variance(self) -> Variance | None:
-        """Of the mean over seeds: with each run as its own draw or, if that is more, each seed.
+        """The variance of the mean over seeds. None unless every fold has several seeds.
 
-        A seed's folds start from the same weights, and so may share their luck.
+        A seed's folds start from the same weights, so they may not be independent. The result is
+        the larger of two estimates: one treats each run as a draw, and the other each seed.
         """
         repeated = [by_seed for by_seed in self.seeds.values() if len(by_seed) > 1]
         if len(repeated) < len(self.seeds):
@@ -78,9 +86,9 @@ class Sample:
             of_folds.append(values.var(0, ddof=1) / len(values))
             for seed, offset in zip(by_seed, values - values.mean(0), strict=True):
                 offsets.setdefault(seed, []).append(offset)
-        means = np.stack([_mean(np.stack(rows)) for rows in offsets.values()])
+        means = np.stack([mean_of_defined(np.stack(rows)) for rows in offsets.values()])
         shared = means.var(0, ddof=1) / min(map(len, repeated))
-        value = np.nan_to_num(np.fmax(shared, _mean(np.stack(of_folds)) / len(repeated)))
+        value = np.nan_to_num(np.fmax(shared, mean_of_defined(np.stack(of_folds)) / len(repeated)))
         return Variance(value, np.full_like(value, sum(len(runs) - 1 for runs in repeated)))
 
 
@@ -99,7 +107,7 @@ def intervals(sample: Sample) -> list[Interval]:
     centre = (values + pull / 2) / (1 + pull)
     half = np.sqrt(pull * values * (1 - values) + pull**2 / 4) / (1 + pull)
     # The EER of a fold with few groups is too low on average. Resampling shows by how much.
-    bias = _with_mean(_mean(_mean(by_fold)[1:])) - values
+    bias = _with_mean(mean_of_defined(mean_of_defined(by_fold)[1:])) - values
     ends = [centre - half - np.maximum(bias, 0), centre + half - np.minimum(bias, 0)]
     low, high = np.where(groups.enough, np.clip(ends, 0, 1), np.nan)
     return [Interval(*map(float, row)) for row in zip(values, low, high, strict=True)]
@@ -128,7 +136,7 @@ class _Groups(NamedTuple):
         counts, effective = [], []
         for column in range(len(folds[0].classes)):
             sides = [_shares(folds, column, True)]
-            if folds[0].metric == "eer":
+            if sample.metric.needs_negatives:
                 sides.append(_shares(folds, column, False))
             counts.append(min(map(len, sides)))
             effective.append(min(s.sum() ** 2 / (s**2).sum() if len(s) else 0 for s in sides))
@@ -152,11 +160,11 @@ def _estimate(
     by_fold: np.ndarray, groups: _Groups, seed_variances: list[Variance | None]
 ) -> tuple[np.ndarray, Variance]:
     """`by_fold` is (folds, 1 + replicates, classes). Adds the variance of clips and of training."""
-    pooled = _mean(by_fold)
+    pooled = mean_of_defined(by_fold)
     values, sizes = pooled[0], groups.effective[:-1]
     # Resampling n groups shows only (n - 1) / n of their variance.
     offsets = _with_mean((pooled[1:] - values) * np.sqrt(sizes / (sizes - 1)))
-    spread = np.nan_to_num(_mean((offsets - _mean(offsets)) ** 2))
+    spread = np.nan_to_num(mean_of_defined((offsets - mean_of_defined(offsets)) ** 2))
     of_mean = (spread[:-1].sum() ** 2 + 1e-30) / ((spread[:-1] ** 2 / (sizes - 1)).sum() + 1e-30)
     variance = Variance(spread, np.append(sizes - 1, min(of_mean, groups.effective[-1] - 1)))
 
@@ -164,21 +172,15 @@ def _estimate(
     for seeds in known:
         variance = variance.plus(seeds)
     if len(known) < len(seed_variances) and len(by_fold) > 1:
-        # Each fold was trained anew, so spread between folds that clips do not explain is luck.
+        # Each fold is its own training, so variance that the clips do not explain comes from it.
         folds = by_fold[:, 0]
         between = _with_mean(folds - values)
         counts = np.maximum(np.isfinite(between).sum(0), 2)
-        total = np.nan_to_num(_mean(between**2)) / (counts - 1)
+        total = np.nan_to_num(mean_of_defined(between**2)) / (counts - 1)
         luck = np.maximum(total - EXPLAINED * variance.value, 0)
         variance = variance.plus(Variance(luck, counts - 1))
     return _with_mean(values), variance
 
 
-def _mean(values: np.ndarray, axis: int = 0) -> np.ndarray:
-    """Of the defined values; NaN, without a warning, where there is none."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis) / np.isfinite(values).sum(axis)
-
-
 def _with_mean(values: np.ndarray) -> np.ndarray:
-    return np.concatenate([values, _mean(values, -1)[..., None]], axis=-1)
+    return np.concatenate([values, mean_of_defined(values, -1)[..., None]], axis=-1)

@@ -60,7 +60,7 @@ def find_systems(runs: list[Run]) -> tuple[list[System], list[str]]:
             for version in versions:
                 extra = {"code": same_code[0].facts["code"]} if len(by_code) > 1 else {}
                 if len(versions) > 1:
-                    extra["data_version"] = version[0].metrics["data_fingerprint"][:6]
+                    extra["data_version"] = version[0].record.data_fingerprint[:6]
                 both = set(map(id, version))
                 if members := [run for run in same_code if id(run) in both]:
                     systems.append(System(members, keys | extra))
@@ -109,7 +109,7 @@ def _data_versions(runs: list[Run]) -> list[list[Run]]:
     """Each fold has its own fingerprint, so folds belong together unless their clips disagree."""
     versions: list[tuple[list[Run], dict[str, Any], set[str]]] = []
     oldest_first = sorted(runs, key=lambda run: (run.folder.path / "metrics.json").stat().st_mtime)
-    for same in grouped(oldest_first, lambda run: run.metrics["data_fingerprint"]):
+    for same in grouped(oldest_first, lambda run: run.record.data_fingerprint):
         rows = same[0].splits
         clips = {
             row["clip"]: (row["labels"], row["group"], row.get("audio_digest")) for row in rows

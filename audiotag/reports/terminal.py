@@ -49,8 +49,8 @@ def _text(cell: layout.Cell) -> Text:
         .replace(" (published)", "\n(published)")
         .replace("folds x seeds", "folds x\nseeds")
     )
-    style = "bold" if cell.best else "italic" * cell.published
-    return Text.assemble((text, style), (f"\n{cell.below}" * bool(cell.below), "dim"))
+    style = "bold" if cell.best else "italic" if cell.published else ""
+    return Text.assemble((text, style), (f"\n{cell.below}" if cell.below else "", "dim"))
 
 
 def _table(grid: list[list[layout.Cell]], figures: slice) -> Table:

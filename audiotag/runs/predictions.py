@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from audiotag.metrics import Judged
+from audiotag.runs.record import RunRecord
 from audiotag.runs.run_folder import RunFolder
+from audiotag.task import Task
 from audiotag.utils.tables import read_table
 
 FILES = {"test": "predictions.csv", "valid": "valid_predictions.csv"}
@@ -23,52 +26,50 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
-    metric: str  # eer for tags, accuracy for scenes
-    classes: list[str]
+    task: Task
     files: list[str]
     groups: list[str]
     truth: np.ndarray  # (clips, classes), boolean
     scores: np.ndarray  # (clips, classes)
-    thresholds: np.ndarray | float = 0.5  # for tags: (classes,), or a row for each clip
+    thresholds: np.ndarray | float = 0.5  # (classes,), or a row for each clip
 
     @classmethod
     def read(
-        cls,
-        run: RunFolder,
-        metrics: Mapping[str, Any],
-        part: str,
-        splits: Sequence[Mapping[str, str]],
+        cls, run: RunFolder, record: RunRecord, part: str, splits: Sequence[Mapping[str, str]]
     ) -> "Predictions":
         header, *rows = read_table(run.path / FILES[part])
         clips = [row for row in splits if row["part"] == part]
         if [row[0] for row in rows] != [clip["file"] for clip in clips]:
             raise ValueError(f"{FILES[part]} and splits.csv list different clips")
         first = 3 if any(clip.get("start") for clip in clips) else 1
-        classes = header[first:]
-        columns = {name: column for column, name in enumerate(classes)}
-        truth = np.zeros((len(clips), len(classes)), bool)
-        for row, clip in enumerate(clips):
-            labels = [clip["labels"]] if clip["labels"] in columns else clip["labels"].split(";")
-            for label in filter(None, labels):
-                truth[row, columns[label]] = True
-        scores = np.array([row[first:] for row in rows], float)
+        # Reading a run imports no code, so a user's kind of task counts as the nearest of ours.
+        task = Task(tuple(header[first:]), "scenes" if record.one_label else "tags", 0)
+        known = set(task.classes)  # a class's own name may hold a semicolon
+        cells = (clip["labels"] for clip in clips)
+        truth = task.targets([c] if c in known else filter(None, c.split(";")) for c in cells)
+        scores = np.array([row[first:] for row in rows], float).reshape(truth.shape)
         files, groups = ([clip[key] for clip in clips] for key in ("clip", "group"))
-        # The first release did not record its thresholds here.
-        chosen = metrics["valid"].get("detection", {}).get("threshold", {})
-        thresholds = np.array([chosen.get(name, 0.5) for name in classes])
-        return cls(metrics["metric"], classes, files, groups, truth, scores, thresholds)
+        thresholds = np.array([record.thresholds.get(name, 0.5) for name in task.classes])
+        return cls(task, files, groups, truth, scores, thresholds)
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         return cls(
-            parts[0].metric,
-            parts[0].classes,
+            parts[0].task,
             [file for part in parts for file in part.files],
             [group for part in parts for group in part.groups],
             np.concatenate([part.truth for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([np.broadcast_to(part.thresholds, part.scores.shape) for part in parts]),
         )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.task.classes
+
+    @property
+    def judged(self) -> Judged:
+        return Judged(self.truth, self.scores, self.task.decide(self.scores, self.thresholds))
 
     def roc(self, column: int) -> np.ndarray | None:
         """True positive rates at FALSE_POSITIVE_RATES, if the clips can judge the class."""
@@ -79,16 +80,10 @@ class Predictions:
         thresholds = negatives[(FALSE_POSITIVE_RATES * (len(negatives) - 1)).astype(int)]
         return 1 - np.searchsorted(np.sort(scores[truth]), thresholds, "right") / truth.sum()
 
-    def confusion(self) -> np.ndarray:
-        """Counts of scenes, shaped (true class, chosen class)."""
-        counts = np.zeros((len(self.classes),) * 2, int)
-        np.add.at(counts, (self.truth.argmax(1), self.scores.argmax(1)), 1)
-        return counts
-
     def worst_mistakes(self, count: int) -> list[Mistake]:
         """The clips with the most confident errors, each once."""
-        if self.metric == "eer":
-            is_wrong = (self.scores >= self.thresholds) != self.truth
+        if not self.task.one_label:
+            is_wrong = self.judged.detected != self.truth
             # How far a score lies on the wrong side, as a share of how far it could.
             room = np.where(self.truth, self.thresholds, 1 - self.thresholds).clip(min=1e-9)
             errors = np.where(is_wrong, np.abs(self.scores - self.thresholds) / room, -1)

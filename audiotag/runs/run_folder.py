@@ -9,25 +9,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import yaml
 
 from audiotag.data.account import Account
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError
+from audiotag.runs.record import RunRecord
 from audiotag.utils.files import file_digest, write_bytes, write_text
 from audiotag.utils.tables import read_table, table_bytes, write_table
-
-if TYPE_CHECKING:  # reading runs needs no torch
-    from torch import Tensor
 
 FORMAT_VERSION = 2
 OWN_FILES = re.compile(
     r"config\.yaml|model\.pt|metrics\.json|error\.txt|stage\d+\.ckpt|(splits|account|history|confusion"
     r"|skipped|submission|kaggle|(valid_|stage\d+_)?predictions)\.csv"
 )
-METRIC_TITLES = {"eer": "EER", "accuracy": "accuracy"}
 
 
 class Damaged(UserError):
@@ -98,12 +96,12 @@ class RunFolder:
         ]
 
     def write_predictions(
-        self, name: str, clips: Sequence[Clip], classes: Sequence[str], scores: "Tensor"
+        self, name: str, clips: Sequence[Clip], classes: Sequence[str], scores: np.ndarray
     ) -> None:
         write_clips(self.path / name, clips, classes, (row.tolist() for row in scores))
 
-    def write_confusion(self, classes: Sequence[str], counts: "Tensor") -> None:
-        rows = ([name, *row] for name, row in zip(classes, counts.tolist(), strict=True))
+    def write_confusion(self, classes: Sequence[str], counts: list[list[int]]) -> None:
+        rows = ([name, *row] for name, row in zip(classes, counts, strict=True))
         write_table(self.path / "confusion.csv", ["true class", *classes], rows)
 
     def read_confusion(self) -> list[list[int]]:
@@ -113,17 +111,21 @@ class RunFolder:
             return []
         return [list(map(int, row[1:])) for row in read_table(path)[1:]]
 
-    def finish(self, metrics: Mapping[str, Any]) -> None:
+    def finish(self, record: RunRecord) -> None:
         names = sorted(path.name for path in self.path.iterdir() if path.suffix != ".ckpt")
         files = {name: _digest(self.path / name) for name in filter(OWN_FILES.fullmatch, names)}
-        content = {"format_version": FORMAT_VERSION, **metrics, "files": files}
+        content = {"format_version": FORMAT_VERSION, **record.as_json(), "files": files}
         content["digest"] = _digest_of_metrics(content)
         text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
         write_text(self.path / "metrics.json", text + "\n")
         for checkpoint in self.path.glob("stage*.ckpt"):
             checkpoint.unlink()
 
+    def read_record(self) -> RunRecord:
+        return RunRecord.upgraded(self.read_metrics())
+
     def read_metrics(self) -> dict[str, Any]:
+        """`metrics.json` as it is stored, once its digest has been checked."""
         path = self.path / "metrics.json"
         try:
             metrics = json.loads(path.read_bytes().decode(errors="surrogateescape"))
@@ -154,7 +156,7 @@ class RunFolder:
         return None
 
     def set_aside(self) -> Path:
-        """Moves the run's files into a hidden folder, so that it can be made anew."""
+        """Moves the run's files into a hidden folder, so that it can be trained again."""
         folder = self.path / f".damaged-{time.time_ns()}"
         folder.mkdir()
         # metrics.json goes last, so a run that is stopped meanwhile is still seen to be damaged.

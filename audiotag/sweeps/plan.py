@@ -6,7 +6,7 @@ from typing import Any
 
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
-from audiotag.errors import UserError, listing
+from audiotag.errors import UserError, listing, some
 from audiotag.runs.identity import run_name
 from audiotag.training.idle_keys import refuse_idle_keys
 from audiotag.training.job import Job
@@ -59,10 +59,7 @@ def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> 
         return results
     if len(mistakes) == 1 and not results:
         raise UserError(*mistakes)
-    lines = [
-        f"{jobs[0]}{f' and {len(jobs) - 1} more' * (len(jobs) > 1)}: {mistake}"
-        for mistake, jobs in mistakes.items()
-    ]
+    lines = [f"{some(jobs, 1)}: {mistake}" for mistake, jobs in mistakes.items()]
     raise UserError(
         f"{len(labels) - len(results)} of {len(labels)} jobs cannot run, so none was started:"
         + listing(lines)

@@ -65,7 +65,7 @@ def run_sweep(request: Request) -> None:
         if left:
             launcher.start(left, len(orders), code)
     if left and not launcher.follow(left):
-        console.print(f"See how they stand with: audiotag status {_typed(output)}")
+        console.print(f"See their progress with: audiotag status {_typed(output)}")
         return
 
     runs = [ticket.run for ticket in orders if ticket.run]
@@ -106,7 +106,7 @@ def _raise_failures(orders: Sequence[Order], total: int) -> None:
     if lines:
         raise UserError(
             f"{len(lines)} of {total} job(s) failed:{''.join(lines)}\n"
-            "The same command takes them up again."
+            "Run the same command to try them again."
         )
 
 

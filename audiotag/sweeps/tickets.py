@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from audiotag.runs.run_folder import METRIC_TITLES, RunFolder
+from audiotag.metrics import METRICS
+from audiotag.runs.run_folder import RunFolder
 from audiotag.utils.files import write_text
 from audiotag.utils.locks import is_locked
 
@@ -38,11 +39,10 @@ def run_state(run: RunFolder) -> State:
         return State("failed", _read(run.error))
     if not run.finished:
         return State("stopped", epoch and f"after {epoch}")
-    metrics = run.read_metrics()
-    score = metrics["score"]
-    return State(
-        "finished", "" if score is None else f"{METRIC_TITLES[metrics['metric']]} {score:.3f}"
-    )
+    record = run.read_record()
+    if record.score is None:
+        return State("finished", "")
+    return State("finished", f"{METRICS[record.metric].title} {record.score:.3f}")
 
 
 @dataclass(frozen=True)

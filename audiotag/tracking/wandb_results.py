@@ -12,20 +12,24 @@ MAX_CONFUSION_CLASSES = 100  # a W&B chart shows at most 10,000 cells
 
 
 def log_results(experiment: wandb.Run, run: RunFolder) -> None:
-    metrics = run.read_metrics()
-    metric = metrics["metric"]
+    record = run.read_record()
+    part, shown = ("valid", record.valid) if record.score is None else ("test", record)
     experiment.summary.update(
-        {"score": metrics["score"], "map": metrics["ap"]["score"], "auc": metrics["auc"]["score"]}
-        | {metric: metrics["per_class"], "best_valid_score": metrics["valid"]["score"]}
+        {
+            "score": record.score,
+            "map": record.ap and record.ap.score,
+            "auc": record.auc and record.auc.score,
+            record.metric: record.per_class,
+            "best_valid_score": record.valid.score,
+        }
     )
-    part = "valid" if metrics["score"] is None else "test"
-    shown = metrics if part == "test" else metrics["valid"]
-    predictions = Predictions.read(run, metrics, part, run.read_splits())
-    columns = (shown["positives"], *(of["per_class"] for of in (shown, shown["ap"], shown["auc"])))
-    per_class = [[name, *(column[name] for column in columns)] for name in predictions.classes]
+    predictions = Predictions.read(run, record, part, run.read_splits())
+    measured = {record.metric: shown, "ap": shown.ap, "auc": shown.auc}
+    columns = {"clips": shown.positives} | {k: of.per_class for k, of in measured.items() if of}
+    per_class = [[name, *(c[name] for c in columns.values())] for name in predictions.classes]
     mistakes = [list(mistake) for mistake in predictions.worst_mistakes(MISTAKES)]
     panels = {
-        "per_class": wandb.Table(["class", "clips", metric, "ap", "auc"], per_class),
+        "per_class": wandb.Table(["class", *columns], per_class),
         "worst_mistakes": wandb.Table(list(Mistake._fields), mistakes),
     }
     experiment.log(
@@ -38,8 +42,8 @@ def log_results(experiment: wandb.Run, run: RunFolder) -> None:
 
 
 def _plot(predictions: Predictions) -> dict[str, object]:
-    classes = predictions.classes
-    if predictions.metric == "accuracy" and len(classes) <= MAX_CONFUSION_CLASSES:
+    classes = list(predictions.classes)
+    if predictions.task.one_label and len(classes) <= MAX_CONFUSION_CLASSES:
         truth, chosen = (
             rows.argmax(1).tolist() for rows in (predictions.truth, predictions.scores)
         )

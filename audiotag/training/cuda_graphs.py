@@ -3,30 +3,44 @@
 from collections.abc import Callable
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from audiotag.training.data.batches import Batch
+from audiotag.augment.batch import Batch
 
 # A larger step keeps a GPU busy by itself, and its recording would hold this memory for good.
 MAX_RECORDED_BYTES = 2 << 30
 
 
-def can_record(trainer: Trainer) -> bool:
-    return (
-        trainer.strategy.root_device.type == "cuda"
+LossOf = Callable[[Batch], tuple[Tensor, int]]
+
+
+def replayer_for(module: LightningModule, loss_of: LossOf, wanted: bool | str) -> "Replayer | None":
+    trainer = module.trainer
+    can_record = (
+        module.device.type == "cuda"
         and trainer.world_size == trainer.accumulate_grad_batches == 1
         and trainer.precision != "16-mixed"  # which scales the loss between the two passes
     )
+    if wanted == "auto":
+        wanted = users_layer(module) is None
+    return Replayer(module, loss_of) if can_record and wanted else None
+
+
+def users_layer(module: nn.Module) -> nn.Module | None:
+    """The first layer that is not built in, and so may decide things in Python."""
+    built_in = ("audiotag.", "torch.", "torchaudio.", "nnAudio.", "transformers.")
+    others = (one for one in module.modules() if not type(one).__module__.startswith(built_in))
+    return next(others, None)
 
 
 class Replayer:
     """Records the loss and gradients of the first batch as a CUDA graph, for all of its shape.
 
-    Recording changes neither the module nor the random numbers, so a resumed run may do it anew.
+    Recording changes neither the module nor the random numbers, so a resumed run may record again.
     """
 
-    def __init__(self, module: nn.Module, loss_of: Callable[[Batch], tuple[Tensor, int]]) -> None:
+    def __init__(self, module: nn.Module, loss_of: LossOf) -> None:
         self.module, self.loss_of = module, loss_of
         self.parameters = [p for p in module.parameters() if p.requires_grad]
         self.is_first = True
@@ -35,7 +49,7 @@ class Replayer:
     def replay(self, batch: Batch) -> tuple[Tensor, int] | None:
         """As `loss_of`, if the batch fits. The next replay overwrites the loss and gradients."""
         is_first, self.is_first = self.is_first, False
-        if batch.bags or not isinstance(batch.inputs, Tensor):
+        if batch.bags or batch.inputs.requires_grad:  # the latter from a front end that learns
             return None
         if is_first:
             self.inputs, self.targets = batch.inputs.clone(), batch.targets.clone()

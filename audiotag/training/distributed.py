@@ -1,7 +1,7 @@
-"""The processes that train one run together, one to a device.
+"""DDP: the processes that train one run together, one for each device.
 
-The job's own process leads: it holds the lock and writes every file. It starts the others itself,
-because Lightning would rerun the whole command line, and with it a whole sweep.
+In a job, its own process is the leader: it holds the lock and writes every file. It starts the
+others itself, because Lightning would rerun the whole command line, and with it a whole sweep.
 """
 
 import multiprocessing
@@ -13,12 +13,13 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.distributed as distributed
+from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from torch import Tensor
 
 from audiotag.errors import UserError
 from audiotag.utils.console import console, track
@@ -28,37 +29,36 @@ from audiotag.utils.processes import end_with_parent
 GRACE_SECONDS = 15
 
 
-def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
+class Processes(NamedTuple):
+    """Those of one Trainer. By default, this process works alone."""
 
+    rank: int = 0
+    size: int = 1
 
-def count() -> int:
-    return distributed.get_world_size() if distributed.is_initialized() else 1
+    @classmethod
+    def of(cls, trainer: Trainer | None) -> "Processes":
+        return cls(trainer.global_rank, trainer.world_size) if trainer else cls()
 
+    def gathered(self, value: Any) -> list[Any]:
+        """Every process's value, in order."""
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value)
+        return values
 
-def gathered(value: Any) -> list[Any]:
-    """Every process's value, in order."""
-    values = [value] * count()
-    if count() > 1:
-        distributed.all_gather_object(values, value)
-    return values
+    def share_buffers(self, module: torch.nn.Module) -> None:
+        """Each process has its own batch norm statistics. All must score with the first one's."""
+        for buffer in module.buffers() if self.size > 1 else ():
+            distributed.broadcast(buffer.data if buffer.is_contiguous() else buffer.contiguous(), 0)
 
-
-def share_buffers(module: torch.nn.Module) -> None:
-    """Each process has its own batch norm statistics. All must score with the leader's."""
-    for buffer in module.buffers() if count() > 1 else ():
-        distributed.broadcast(buffer.data if buffer.is_contiguous() else buffer.contiguous(), src=0)
-
-
-def shared_out(
-    work: Callable[[Iterable[Any]], Iterable[Tensor]], items: Any, description: str | None = None
-) -> list[Tensor]:
-    """A result for each item, in order. Exactly one process works on each; none is padding."""
-    numbers = range(rank(), len(items), count())
-    mine = (items[number] for number in (track(numbers, description) if description else numbers))
-    # A view would be sent along with all that it is a view of.
-    shares = gathered([result.clone() for result in work(mine)])
-    return [shares[number % count()][number // count()] for number in range(len(items))]
+    def shared_out(
+        self, work: Callable[[Iterable[Any]], Iterable[np.ndarray]], items: Any, title: str = ""
+    ) -> list[np.ndarray]:
+        """A result for each item, in order. Exactly one process works on each item."""
+        numbers = range(self.rank, len(items), self.size)
+        mine = (items[number] for number in (track(numbers, title) if title else numbers))
+        shares = self.gathered(list(work(mine)))
+        return [shares[number % self.size][number // self.size] for number in range(len(items))]
 
 
 class Environment(LightningEnvironment):
@@ -69,7 +69,7 @@ class Environment(LightningEnvironment):
         return True
 
     def local_rank(self) -> int:
-        return rank()
+        return distributed.get_rank() if distributed.is_initialized() else 0
 
     def node_rank(self) -> int:
         return 0
@@ -83,7 +83,7 @@ def started(size: int, accelerator: str, work: Callable[[], object]) -> Iterator
         return
     threads, done = torch.get_num_threads(), threading.Event()
     with tempfile.TemporaryDirectory() as folder:
-        group = (f"file://{folder}/peers", size, accelerator, max(1, threads // size))
+        group = (f"file://{folder}/group", size, accelerator, max(1, threads // size))
         start = multiprocessing.get_context("spawn").Process
         others = [start(target=_follow, args=(n, group, work)) for n in range(1, size)]
         try:

@@ -3,13 +3,12 @@
 import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import asdict
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
 
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
@@ -19,24 +18,20 @@ from audiotag.features.automatic import follow_data
 from audiotag.inference.model_file import reloads_faithfully
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import build
-from audiotag.models.pretrained.encoder import Encoder
-from audiotag.models.pretrained.probe import Probe
 from audiotag.runs import identity
 from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.reuse import note_inputs
 from audiotag.runs.run_folder import RunFolder
-from audiotag.training import distributed as peers
-from audiotag.training import live_code
+from audiotag.training import distributed, live_code
 from audiotag.training.data.brief_sounds import require_lasting_scenes
-from audiotag.training.data.silence import scores_for_silence
-from audiotag.training.fit import discard_damaged_checkpoints
+from audiotag.training.data.datamodule import AudioDataModule
 from audiotag.training.idle_keys import find_idle_keys, refuse_idle_keys
 from audiotag.training.module import TaggerModule
 from audiotag.training.outcome import StageOutcome, write_outcome
 from audiotag.training.settings import Settings
-from audiotag.training.stages import train_stages
+from audiotag.training.stages import discard_damaged_checkpoints, train_stages
 from audiotag.utils.console import console
-from audiotag.utils.files import cache_folder, write_text
+from audiotag.utils.files import write_text
 from audiotag.utils.locks import locked
 
 EDITED = "job.module"  # among the digests of the code, once it has been changed
@@ -46,64 +41,47 @@ class Job:
     """Making one builds every part, so a mistake in the config shows before training starts.
 
     `here=False` checks a job that another machine will run. A sweep passes `corpora`, so that its
-    jobs read their data once, and judges for all of them whether a key does nothing.
+    jobs read their data once, and decides for all of them whether a key does nothing.
     """
 
     def __init__(
         self, config: Mapping[str, Any], here: bool = True, corpora: dict[str, Corpus] | None = None
     ) -> None:
-        settings = Settings.check(config, here)
-        corpus = build("data", settings.data)
-        if not isinstance(corpus, Corpus):
-            raise UserError("data._target_ must be a subclass of audiotag.corpora.corpus.Corpus.")
-        if corpora is not None:
-            corpus = corpora.setdefault(identity.digest(settings.data), corpus)
-        self.corpus: Corpus = corpus
-        corpus.wanted_rate = settings.features.get("sr")
-        fold = corpus.fold_named(settings.fold)
-        asked = settings.automatic or {"features": settings.features, "spatial": settings.spatial}
-        layers = follow_data(
-            settings.features,
-            settings.spatial,
-            partial(corpus.rate_for, fold),
-            partial(corpus.is_stereo, fold),
-        )
-        is_number = fold.isdecimal() and str(int(fold)) == fold
-        self.settings = replace(
-            settings, fold=int(fold) if is_number else fold, automatic=asked, **layers
-        )
+        self.settings = settings = Settings.check(config, here)
+        self.corpus = corpus = _build_corpus(settings, corpora)
         self.output = Path(settings.output).expanduser().absolute()
+        fold = _follow_data(settings, corpus)
+        task = corpus.task_for(fold)
 
         torch.manual_seed(settings.seed)
-        tagger = Tagger(corpus.task_for(fold), self.config)
-        _require_fitting_parts(tagger)
-        self.module = TaggerModule(tagger, settings.recipe, _build_augment(settings, tagger))
-        channels = tagger.front_end.channels
-        self.data = FoldAudio(corpus, fold, tagger.sample_rate, channels, tagger.needs_stereo)
-        self.idle_keys = find_idle_keys(
-            self.settings, self.config, tagger, self.module.augment, self.data
-        )
+        self.module = TaggerModule(self.config, asdict(task))
+        _require_encoder(self.tagger)
+        form = self.tagger.form
+        self.data = FoldAudio(corpus, fold, form.rate, form.channels, form.needs_stereo)
+        self.datamodule = AudioDataModule(self.data, self.module)
+        self.idle_keys = find_idle_keys(self.module, self.data)
         if corpora is None:
             refuse_idle_keys(self.idle_keys)
         self.tracker = build("logger", settings.logger) if settings.logger else None
-        self.targets = list(identity.targets(self.config | {"logger": None}))
-        self.source_digests = self._digests_of_code()
         self._known_state = live_code.state_digest(self.module)
 
-    def _digests_of_code(self) -> dict[str, str]:
-        targets = [pkgutil.resolve_name(name) for name in self.targets]
-        digests = identity.software_digests([f"{__name__}.Job", *self.targets])
-        digests |= live_code.live_digests([*targets, *map(type, self.module.modules())])
-        for layer in self.tagger.front_end.layers.values():
-            if isinstance(layer, Encoder):
-                name = f"{identity.embedding_version()}-{layer.digest[:12]}"
-                digests["the pretrained encoder"] = name
-                layer.cache = cache_folder() / "embeddings" / name
+    @cached_property
+    def code_digests(self) -> dict[str, str]:
+        """Of all code and parts that decide the result, by their names."""
+        targets = list(identity.targets(self.config | {"logger": None}))
+        task = type(self.tagger.task)
+        own = [f"{__name__}.Job", f"{task.__module__}.{task.__name__}"]
+        digests = identity.software_digests([*own, *targets])
+        used = [*map(pkgutil.resolve_name, targets), task, *map(type, self.module.modules())]
+        digests |= live_code.live_digests(used)
+        for key, part in self.tagger.parts.items():
+            if digest := getattr(part, "digest", None):  # such as of pretrained weights
+                digests[key] = digest
         return digests
 
     @property
     def config(self) -> dict[str, Any]:
-        return asdict(self.settings)
+        return self.settings.model_dump()
 
     @property
     def tagger(self) -> Tagger:
@@ -113,8 +91,8 @@ class Job:
     def code_fingerprint(self) -> str:
         """It also follows what has been done to `self.module` since it was built or trained."""
         if (state := live_code.state_digest(self.module)) != self._known_state:
-            self._known_state = self.source_digests[EDITED] = state
-        return identity.digest(self.source_digests)
+            self._known_state = self.code_digests[EDITED] = state
+        return identity.digest(self.code_digests)
 
     @property
     def folder(self) -> RunFolder:
@@ -136,7 +114,7 @@ class Job:
         guard = OutputGuard("training", False, remedy="Remove it, or give save_as another name.")
         guard.claim([copy] if copy else [])
         if not run.finished:
-            self._require_sound_data()
+            self.require_sound_data()
             self._require_storable_edits()
         if is_done(run, self.tracker):
             console.print("This run is already finished.")
@@ -149,7 +127,7 @@ class Job:
             console.print(f"Saved the model as {copy}")
         return run
 
-    def _require_sound_data(self) -> None:
+    def require_sound_data(self) -> None:
         if "features.sr" not in self.settings.typed:
             questions = self.corpus.rate_questions(self.data.fold, self.tagger.sample_rate)
             Account(questions=questions).require_answers()
@@ -158,7 +136,7 @@ class Job:
 
     def _require_storable_edits(self) -> None:
         """A model file and other processes build the network from the config."""
-        if EDITED not in self.source_digests:
+        if EDITED not in self.code_digests:
             return
         remedy = "Make the change in a class that the config names."
         if self.settings.processes > 1:
@@ -169,7 +147,7 @@ class Job:
     def _run_locked(self, run: RunFolder, sweep: str | None, swept: Mapping[str, str]) -> None:
         if run.finished and (damage := run.damage()):
             console.print(
-                f"{damage}, so the run is made anew. The old files are in {run.set_aside()}"
+                f"{damage}, so the run is trained again. The old files are in {run.set_aside()}"
             )
         if run.finished:
             console.print("This run is already finished.")
@@ -187,7 +165,7 @@ class Job:
 
     def _attempt(self, run: RunFolder, sweep: str | None, swept: Mapping[str, str]) -> None:
         if not run.finished:
-            if why := note_inputs(run, self.config, self.data.identity, self.source_digests):
+            if why := note_inputs(run, self.config, self.data.identity, self.code_digests):
                 console.print(why)
             run.write_config(self.config)
             run.write_splits(self.data.rows)
@@ -199,15 +177,18 @@ class Job:
             if run.finished:
                 return
             processes, accelerator = self.settings.processes, self.settings.trainer["accelerator"]
-            with peers.started(processes, accelerator, partial(_train_along, self.config, run)):
+            with distributed.started(
+                processes, accelerator, partial(_train_along, self.config, run)
+            ):
                 stages = self._train(run, after_epoch)
-            code = identity.digest(self.source_digests)
+            code = identity.digest(self.code_digests)
             write_outcome(run, stages, self.tagger, self.data, self.settings, code)
 
     def _announce(self, account: Account) -> None:
         task, split, trainer = self.tagger.task, self.data.split, self.settings.trainer
         parameters = sum(p.numel() for p in self.tagger.parameters() if p.requires_grad)
-        shared = f", in {self.settings.processes} processes" * (self.settings.processes > 1)
+        processes = self.settings.processes
+        shared = f", in {processes} processes" if processes > 1 else ""
         console.print(
             f"{self.corpus.title}, fold {self.data.fold}: {len(split.train)} training, "
             f"{len(split.valid)} validation and {len(split.test)} test clips\n"
@@ -222,48 +203,42 @@ class Job:
                 console.print(f"Note: {note}")
 
     def _train(self, run: RunFolder, after_epoch: Callable[[], None]) -> list[StageOutcome]:
-        self.tagger.silence = scores_for_silence(self.data).to(self.tagger.device)
-        return [
-            StageOutcome(best["epoch"], self._score("valid"), self._score("test"))
-            for best in train_stages(self.module, self.data, self.settings, run, after_epoch)
-        ]
-
-    def _score(self, part: str) -> list[Tensor]:
-        scores = peers.shared_out(self.tagger.score_windows, self.data.recordings[part], "Scoring")
-        if not all(clips.isfinite().all() for clips in scores):
-            raise UserError(
-                "Some scores are not finite, so the run writes no result. Look for audio far "
-                "beyond full scale, or lower recipe.optimizer.lr."
-            )
-        return scores
+        return list(train_stages(self.datamodule, run, after_epoch))
 
 
 def is_done(run: RunFolder, tracker: Any) -> bool:
     return run.finished and (tracker is None or tracker.has_logged(run)) and not run.damage()
 
 
-def _require_fitting_parts(tagger: Tagger) -> None:
-    if isinstance(tagger.network, Probe) and not isinstance(
-        tagger.front_end.layers["features"], Encoder
-    ):
+def _build_corpus(settings: Settings, corpora: dict[str, Corpus] | None) -> Corpus:
+    corpus = build("data", settings.data)
+    if not isinstance(corpus, Corpus):
+        raise UserError("data._target_ must be a subclass of audiotag.corpora.corpus.Corpus.")
+    if corpora is not None:
+        corpus = corpora.setdefault(identity.digest(settings.data), corpus)
+    corpus.wanted_rate = settings.features.get("sr")
+    return corpus
+
+
+def _follow_data(settings: Settings, corpus: Corpus) -> str:
+    """Settles the fold, and the front end's `auto` values. Returns the fold's name."""
+    fold = corpus.fold_named(settings.fold)
+    settings.fold = int(fold) if fold.isdecimal() and str(int(fold)) == fold else fold
+    asked = {"features": settings.features, "spatial": settings.spatial}
+    settings.automatic = settings.automatic or asked
+    rate, is_stereo = partial(corpus.rate_for, fold), partial(corpus.is_stereo, fold)
+    settled = follow_data(settings.features, settings.spatial, rate, is_stereo)
+    settings.features, settings.spatial = settled["features"], settled["spatial"]
+    return fold
+
+
+def _require_encoder(tagger: Tagger) -> None:
+    """Checked only for training: a model file that lacks one must still open."""
+    if tagger.network.needs_encoder and tagger.front_end.clip_frames > 1:
         raise UserError(
             "model=pretrained needs its encoder as the front end, but other features are selected. "
             "Leave out features= and +experiment=, or add features=encoder spatial=none."
         )
-
-
-def _build_augment(settings: Settings, tagger: Tagger) -> nn.Module:
-    if not settings.augment:
-        return nn.Identity()
-    return build(
-        "augment",
-        settings.augment,
-        front_end=tagger.front_end,
-        streams=tagger.front_end.measured_streams(),
-        task_kind=tagger.task.kind,
-        patch_frames=tagger.network.patching.frames,
-        takes_any_length=tagger.network.takes_any_length,
-    )
 
 
 def _train_along(config: dict[str, Any], run: RunFolder) -> None:

@@ -1,77 +1,166 @@
-"""LightningModules: they add augmentation, an objective and an optimiser."""
+"""The LightningModule. It adds augmentation, a loss and an optimiser to a Tagger."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
 from torch import Tensor, nn
 
-from audiotag.augment.vary import Vary
-from audiotag.inference.tagger import Tagger
-from audiotag.models.network import TwoStageNetwork
+from audiotag.augment.batch import Augmentation, Batch, OnPatches
+from audiotag.augment.mixup import Mixup
+from audiotag.corpora.fold_audio import FoldAudio
+from audiotag.detection.thresholds import choose_thresholds
+from audiotag.errors import UserError
+from audiotag.inference.tagger import Tagger, scoring
+from audiotag.instantiate import build
+from audiotag.metrics import METRICS, Judged, mean_of_defined
+from audiotag.models.network import Stage
+from audiotag.runs.scores import ScoredClips
 from audiotag.task import Task
-from audiotag.training.cuda_graphs import Replayer, can_record
-from audiotag.training.data.batches import Batch
-from audiotag.training.data.patches import Excerpts
-from audiotag.training.distributed import shared_out
+from audiotag.training.callbacks.ema import RecentAverage
+from audiotag.training.cuda_graphs import Replayer, replayer_for
+from audiotag.training.data.batches import epoch_seed
+from audiotag.training.data.patches import with_features
+from audiotag.training.distributed import Processes
 from audiotag.training.losses import Objective
-from audiotag.training.settings import Recipe
-
-WARM_UP = 0.1  # the share of a linear schedule in which the rate rises
-
-
-def _is_built_in(module: nn.Module) -> bool:
-    packages = {type(layer).__module__.partition(".")[0] for layer in module.modules()}
-    return packages <= {"audiotag", "torch", "torchaudio"}
+from audiotag.training.schedules import schedulers
+from audiotag.training.settings import PRECISIONS, Settings
 
 
-class StageModule(LightningModule):
-    """One stage of training. `forward` gives logits; validation adds to `valid_scores`."""
+class Clips(NamedTuple):
+    """A batch of whole clips, which may differ in length."""
 
-    stage: int
-    objective: Objective  # once the data is known
-    is_built_in: bool  # a user's own layers may decide things in Python, or take no part at all
-    has_idle_weights = False  # DDP must be told
+    waveforms: list[np.ndarray]  # (channels, samples) each
+    targets: np.ndarray | None  # (clips, classes); None where labels are not public
+    are_encoded: bool = False  # then each is (windows, patches, values), for a stage's head
 
-    def __init__(self, task: Task, recipe: Recipe) -> None:
+
+class TaggerModule(LightningModule):
+    """Its arguments are plain values, so that a checkpoint can hold them.
+
+    It logs train/loss, and under valid/ and test/ the loss, the score and each of the task's
+    metrics.
+    """
+
+    def __init__(self, config: dict[str, Any], task: dict[str, Any]) -> None:
         super().__init__()
-        self.task, self.recipe = task, recipe
+        self.save_hyperparameters()
+        self.settings = settings = Settings(**config)
+        self.task = Task(**task)
+        self.tagger = Tagger(self.task, config)
+        self.augment = _build_augment(settings, self.tagger)
+        self.mixup = Mixup() if settings.recipe.mixup else nn.Identity()
+        self.objective = Objective(self.task, settings.recipe)
+        self.lr = settings.recipe.optimizer.get("lr")  # the learning-rate finder sets it
         self.replayer: Replayer | None = None
+        self._scored: list[tuple[list[np.ndarray], np.ndarray | None]] = []  # by batch
+        self._measured: dict[str, float] = {}
+        self._frozen: list[str] = []  # the weights that this stage has frozen
+        for part in self.tagger.parts.values():
+            if start_caching := getattr(part, "start_caching", None):
+                start_caching()
+        self.start_stage(1)
 
-    def augmented(self, batch: Batch) -> Batch:
-        return batch
+    # Stages
 
-    def on_train_epoch_start(self) -> None:
-        self.valid_scores: list[Tensor] = []
+    @property
+    def stages(self) -> Sequence[Stage]:
+        return self.tagger.network.stages
 
-    def on_train_batch_start(self, batch: Batch, index: int) -> None:
-        if self.recipe.schedule == "linear":
-            trainer = self.trainer
-            epochs = trainer.current_epoch + (index + 0.5) / trainer.num_training_batches
-            done = epochs / (trainer.max_epochs or 1)
-            for group in trainer.optimizers[0].param_groups:
-                peak = group.setdefault("initial_lr", group["lr"])
-                group["lr"] = peak * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+    @property
+    def stage_number(self) -> int:
+        return self.tagger.network.stage or len(self.stages)
+
+    @property
+    def stage(self) -> Stage:
+        return self.stages[self.stage_number - 1]
+
+    def start_stage(self, number: int) -> None:
+        """Freezes what that stage does not train. Each stage needs a Trainer of its own."""
+        if not 1 <= number <= len(self.stages):
+            raise UserError(f"This network has {len(self.stages)} stage(s), so no stage {number}.")
+        self.tagger.network.stage = number
+        weights = dict(self.named_parameters())
+        for name in self._frozen:
+            weights[name].requires_grad_(True)
+        self._frozen = [n for n, w in weights.items() if w.requires_grad and not self.rate_of(n)]
+        for name in self._frozen:
+            weights[name].requires_grad_(False)
+        self.train()
+
+    def rate_of(self, name: str) -> float:
+        """This stage's factor on the learning rate, for a weight or a layer of this module."""
+        if not name.startswith("tagger."):
+            return 1
+        return self.stage.rate_of(name.removeprefix("tagger.network."))
+
+    # Training
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.precision not in PRECISIONS.values():
+            choices = ", ".join(PRECISIONS.values())
+            raise UserError(f"precision={self.trainer.precision} cannot be used. Choose {choices}.")
+
+    def configure_callbacks(self) -> list[Callback]:
+        wanted = self.settings.recipe.average and self.trainer.state.fn == "fit"
+        return [RecentAverage()] if wanted else []
+
+    def configure_optimizers(self) -> Any:
+        by_rate = defaultdict(list)
+        for name, weight in self.named_parameters():
+            if weight.requires_grad:
+                by_rate[self.rate_of(name)].append(weight)
+        groups = [{"params": weights} for weights in by_rate.values()]
+        # Lightning cannot clip the gradients of a fused optimiser.
+        fused = not self.trainer.gradient_clip_val
+        optimizer = self.settings.recipe.build_optimizer(groups, fused, self.lr)
+        for group, factor in zip(optimizer.param_groups, by_rate, strict=False):
+            if factor != 1:
+                group["lr"] *= factor
+        return [optimizer], schedulers(self.settings.recipe, optimizer, self.trainer)
 
     def on_train_start(self) -> None:
-        data: Any = self.trainer.datamodule  # type: ignore[attr-defined]
-        self.objective = Objective(self.task, self.recipe, data.bags.class_shares.to(self.device))
-        wanted = self.recipe.cuda_graphs
-        if can_record(self.trainer) and (self.is_built_in if wanted == "auto" else wanted):
-            self.replayer = Replayer(self, self._loss)
+        self.replayer = replayer_for(self, self._loss, self.settings.recipe.cuda_graphs)
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(epoch_seed(self.settings.seed, self.current_epoch) + 1 + self.global_rank)
+        # A frozen layer also keeps its batch norm's statistics, and uses no dropout.
+        for name, layer in self.named_modules():
+            if not self.rate_of(name):
+                layer.training = False
 
     def on_train_end(self) -> None:
         self.replayer = None
 
-    def training_step(self, batch: Batch) -> dict[str, Tensor | int]:
+    def forward(self, patches: Tensor) -> Tensor:
+        """Logits of training inputs: (patches, frames, bins) -> (patches, classes)"""
+        return self.tagger.network.get_submodule(self.stage.head or "")(patches)
+
+    def training_step(self, batch: Batch) -> dict[str, Any]:
+        if not isinstance(batch, Batch):
+            raise UserError("This module needs the data module that audiotag.build gives.")
+        batch = with_features(batch, self.tagger.front_end)
         if self.replayer and (replayed := self.replayer.replay(batch)):
             loss, examples = replayed
-            return {"loss": loss, "mean_loss": loss, "examples": examples}
-        loss, examples = self._loss(batch)
-        examples *= bool(batch.weight)
-        return {"loss": batch.weight * loss, "mean_loss": loss.detach(), "examples": examples}
+            weighted = loss
+        else:
+            loss, examples = self._loss(batch)
+            weighted = batch.weight * loss
+        examples = examples if batch.weight else 0
+        by_epoch: dict[str, Any] = {"on_step": False, "on_epoch": True, "sync_dist": True}
+        self.log("train/loss", loss, prog_bar=True, batch_size=examples, **by_epoch)
+        return {"loss": weighted, "mean_loss": loss.detach(), "examples": examples}
+
+    def _loss(self, batch: Batch) -> tuple[Tensor, int]:
+        """The mean loss, and the number of patches behind it."""
+        if not self.stage.head:  # embeddings are not features, and cannot be augmented as such
+            batch = self.augment(batch)
+        batch = self.mixup(batch)
+        return self.objective(self(batch.inputs), batch), len(batch.inputs)
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         if self.replayer and not loss.requires_grad:
@@ -79,61 +168,130 @@ class StageModule(LightningModule):
         else:
             super().backward(loss, *args, **kwargs)
 
-    def _loss(self, batch: Batch) -> tuple[Tensor, int]:
-        return self.objective(self, self.augmented(batch))
+    # Validation, testing and prediction
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        # Lightning cannot clip the gradients of a fused optimiser.
-        fused = not self.trainer.gradient_clip_val
-        return self.recipe.build_optimizer([p for p in self.parameters() if p.requires_grad], fused)
+    def on_validation_epoch_start(self) -> None:
+        Processes.of(self.trainer).share_buffers(self)
+        self._scored = []
 
+    on_test_epoch_start = on_predict_epoch_start = on_validation_epoch_start
 
-class TaggerModule(StageModule):
-    """Trains a whole Tagger on patches."""
-
-    stage = 1
-
-    def __init__(self, tagger: Tagger, recipe: Recipe, augment: nn.Module) -> None:
-        super().__init__(tagger.task, recipe)
-        self.tagger, self.augment = tagger, augment
-        self.is_built_in = _is_built_in(tagger.network) and _is_built_in(augment)
-        # A second head takes no part in the first stage.
-        self.has_idle_weights = isinstance(tagger.network, TwoStageNetwork) or not self.is_built_in
-
-    def augmented(self, batch: Batch) -> Batch:
-        inputs, targets = batch.inputs, batch.targets
-        if isinstance(inputs, Excerpts):  # a front end with trainable weights
-            inputs = inputs.patches(self.tagger.front_end)
-        inputs = self.augment(inputs)
-        if isinstance(self.augment, Vary):
-            # Nobody knows which patch of a bag holds its tags, so none can lend them to another.
-            inputs, targets = self.augment.mix(inputs, targets, len(inputs) - sum(batch.bags))
-        return batch._replace(inputs=inputs, targets=targets)
-
-    def forward(self, patches: Tensor) -> Tensor:
-        return self.tagger.network(patches)
-
-    def validation_step(self, recordings: list[np.ndarray]) -> None:
+    def validation_step(self, clips: Clips) -> None:
         hop = self.tagger.network.patching.valid_hop
-        scores = shared_out(partial(self.tagger.score, hop=hop), recordings)
-        self.valid_scores.append(torch.stack(scores))
+        self._scored.append((self._score(clips, hop), clips.targets))
+
+    def test_step(self, clips: Clips) -> None:
+        self._scored.append((self._score(clips), clips.targets))
+
+    def predict_step(self, batch: Any) -> Tensor:
+        """(clips, classes). A batch from a loader of the user's own holds files or waveforms."""
+        if isinstance(batch, Clips):
+            return torch.from_numpy(self.task.pool_recordings(self._score(batch)))
+        return torch.tensor(np.array([self.tagger.timeline(source).pooled() for source in batch]))
+
+    def _score(self, clips: Clips, hop: int | None = None) -> list[np.ndarray]:
+        """(windows, classes) for each clip"""
+        if clips.are_encoded:
+            scores = self.score_encoded(torch.from_numpy(np.concatenate(clips.waveforms)))
+            return [part.numpy() for part in scores.split(list(map(len, clips.waveforms)))]
+        work = partial(self.tagger.score_windows, hop=hop)
+        return Processes.of(self.trainer).shared_out(work, clips.waveforms)
+
+    def score_encoded(self, embeddings: Tensor) -> Tensor:
+        """(windows, patches, values) -> (windows, classes), on the CPU"""
+        with scoring(self.tagger):
+            logits = self(embeddings.to(self.device).flatten(0, 1))
+            return self.task.pool_patches(logits.unflatten(0, embeddings.shape[:2])).cpu()
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("valid")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    @property
+    def window_scores(self) -> list[np.ndarray]:
+        """Of each clip of the latest validation or test."""
+        return [scores for batch, _ in self._scored for scores in batch]
+
+    @property
+    def measured(self) -> dict[str, float]:
+        """What the latest validation or test logged, without rounding to float32."""
+        return self._measured
+
+    def _log_scores(self, part: str) -> None:
+        if any(targets is None for _, targets in self._scored):
+            return
+        truth = np.concatenate([targets for _, targets in self._scored])
+        scores = self.task.pool_recordings(self.window_scores)
+        if part == "valid" and not self.task.one_label and not self.trainer.sanity_checking:
+            self._choose_thresholds(scores, truth)
+        judged = Judged(truth, scores, self.task.decide(scores, self.tagger.threshold_array))
+        logits = self.task.logits(torch.from_numpy(scores))
+        measured = {"loss": float(self.task.loss(logits, torch.from_numpy(truth).float()))}
+        for name in self.task.metrics:
+            measured[name] = float(mean_of_defined(METRICS[name].per_class(judged)))
+        self._measured = measured | {"score": measured[self.task.metric]}
+        for name, value in self._measured.items():
+            self.log(f"{part}/{name}", value, prog_bar=name == "score", sync_dist=True)
+
+    # From a trained module to a model
+
+    def _choose_thresholds(self, scores: np.ndarray, truth: np.ndarray) -> None:
+        chosen = choose_thresholds(scores, truth, self.settings.thresholds.precision)
+        self.tagger.thresholds = dict(zip(self.task.classes, chosen, strict=True))
+
+    def calibrate(self, audio: FoldAudio, processes: Processes) -> ScoredClips:
+        """Scores the validation clips as `predict` would, and chooses the thresholds on them."""
+        recordings = audio.recordings["valid"]
+        window_scores = processes.shared_out(self.tagger.score_windows, recordings, "Scoring")
+        truth = self.task.targets(clip.labels for clip in recordings.clips)
+        self._choose_thresholds(self.task.pool_recordings(window_scores), truth)
+        return self.scored_clips(audio, "valid", window_scores)
+
+    def scored_clips(
+        self, audio: FoldAudio, part: str, window_scores: list[np.ndarray]
+    ) -> ScoredClips:
+        if not all(np.isfinite(scores).all() for scores in window_scores):
+            raise UserError(
+                "Some scores are not finite, so no result is written. Look for audio far beyond "
+                "full scale, or lower recipe.optimizer.lr."
+            )
+        recordings, scores = audio.recordings[part], self.task.pool_recordings(window_scores)
+        thresholds = self.tagger.threshold_array
+        return ScoredClips(
+            self.task, thresholds, recordings.clips, scores, window_scores, recordings.seconds
+        )
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        tagger = self.tagger
+        checkpoint["tagger"] = {
+            "stage": self.stage_number,
+            "thresholds": tagger.thresholds,
+            "silence": tagger.silence,
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        stored = checkpoint["tagger"]
+        if stored["stage"] != self.stage_number:
+            self.start_stage(stored["stage"])
+        self.tagger.thresholds = stored["thresholds"]
+        if stored["silence"] is not None:
+            self.tagger.silence = stored["silence"].to(self.tagger.device)
 
 
-class HeadModule(StageModule):
-    """Trains a two-stage network's second head on frozen embeddings."""
-
-    stage = 2
-
-    def __init__(self, head: nn.Module, task: Task, recipe: Recipe) -> None:
-        super().__init__(task, recipe)
-        self.head, self.is_built_in = head, _is_built_in(head)
-
-    def forward(self, embeddings: Tensor) -> Tensor:
-        return self.head(embeddings)
-
-    def validation_step(self, recordings: list[Tensor]) -> None:
-        """Each recording is (clips, patches, values)."""
-        with torch.autocast(self.device.type, enabled=False):
-            scores = self.task.pool_patches(self(torch.cat(recordings))).cpu()
-        by_recording = scores.split([len(clips) for clips in recordings])
-        self.valid_scores.append(self.task.pool_recordings(by_recording))
+def _build_augment(settings: Settings, tagger: Tagger) -> Augmentation:
+    if not settings.augment:
+        return OnPatches(nn.Identity())
+    augment = build(
+        "augment",
+        settings.augment,
+        task=tagger.task,
+        front_end=tagger.front_end,
+        streams=tagger.front_end.measured_streams(),
+        patch_frames=tagger.network.patching.frames,
+        takes_any_length=tagger.network.takes_any_length,
+    )
+    if not isinstance(augment, nn.Module):
+        raise UserError(f"augment._target_={settings.augment['_target_']} is not a torch module.")
+    return augment if isinstance(augment, Augmentation) else OnPatches(augment)

@@ -1,8 +1,7 @@
 """A job's config, checked before any data is fetched."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import torch
@@ -10,17 +9,18 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from pytorch_lightning import Trainer
 
 from audiotag.errors import UserError
-from audiotag.instantiate import build, checked_arguments, checked_value
+from audiotag.instantiate import Section, build, checked_arguments, checked_value
 
 # Trainer arguments that a run's record depends on.
 FIXED_TRAINER_ARGUMENTS: dict[str, Any] = {
-    "enable_checkpointing": False,
+    "enable_checkpointing": True,
     "enable_model_summary": False,
     "enable_progress_bar": False,
     "num_sanity_val_steps": 0,
     "check_val_every_n_epoch": 1,
     "val_check_interval": None,
     "limit_val_batches": None,
+    "limit_test_batches": None,
     "reload_dataloaders_every_n_epochs": 1,
     "use_distributed_sampler": False,
     "fast_dev_run": False,
@@ -33,8 +33,7 @@ AUTO_EXAMPLES, FEWEST_AUTO_EXAMPLES, MOST_AUTO_EXAMPLES = 50, 1_000, 50_000
 Indices = Annotated[list[NonNegativeInt], Field(min_length=1)]
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(Section):
     batch_size: PositiveInt
     optimizer: dict[str, Any]
     mixup: bool
@@ -48,7 +47,7 @@ class Recipe:
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0
     cuda_graphs: bool | Literal["auto"] = "auto"
 
-    def __post_init__(self) -> None:
+    def model_post_init(self, context: Any) -> None:
         if self.mixup and self.batch_size % 4:
             raise UserError(
                 f"recipe.batch_size={self.batch_size} must be a multiple of 4 with recipe.mixup: "
@@ -62,12 +61,14 @@ class Recipe:
         fitting = round(AUTO_EXAMPLES * math.sqrt(patches * classes))
         return min(max(fitting, FEWEST_AUTO_EXAMPLES), MOST_AUTO_EXAMPLES)
 
-    def build_optimizer(self, parameters: Any, fused: bool = True) -> torch.optim.Optimizer:
-        return build("recipe.optimizer", self.optimizer, params=parameters, fused=fused)
+    def build_optimizer(
+        self, parameters: Any, fused: bool = True, lr: float | None = None
+    ) -> torch.optim.Optimizer:
+        spec = self.optimizer if lr is None else self.optimizer | {"lr": lr}
+        return build("recipe.optimizer", spec, params=parameters, fused=fused)
 
 
-@dataclass(frozen=True)
-class Loader:
+class Loader(Section):
     workers: NonNegativeInt | None
     feature_memory_gb: NonNegativeFloat
     keep_on_gpu: bool = True
@@ -79,13 +80,11 @@ class Loader:
         return device if fits else torch.device("cpu")
 
 
-@dataclass(frozen=True)
-class Thresholds:
+class Thresholds(Section):
     precision: Annotated[float, Field(gt=0, le=1)] | None
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Section):
     """The config's top level. `choices` is the option selected in each group."""
 
     data: dict[str, Any]
@@ -103,43 +102,32 @@ class Settings:
     output: str
     choices: dict[str, str]
     save_as: str | None = None
-    typed: Sequence[str] = ()  # the keys that the user set on the command line
+    # The keys that the user set on the command line.
+    typed: list[str] = Field(default_factory=list)
     automatic: dict[str, Any] | None = None  # features and spatial, before they followed the data
 
     @property
     def processes(self) -> int:
         devices = self.trainer["devices"]
-        return len(devices) if isinstance(devices, list) else 1 if devices == "auto" else devices
+        if isinstance(devices, list):
+            return len(devices)
+        return 1 if devices == "auto" else devices
 
     @classmethod
     def check(cls, config: Mapping[str, Any], here: bool = True) -> "Settings":
         """A job that will not run `here` keeps its `auto` values for the machine that it gets."""
-        trainer = _trainer_arguments(_mapping("trainer", config))
-        sections = {
-            "recipe": _section("recipe", Recipe, config),
-            "loader": _section("loader", Loader, config),
-            "thresholds": _section("thresholds", Thresholds, config),
-            "trainer": _on_this_machine(trainer) if here else trainer,
-        }
-        settings = cls(**checked_arguments("", cls, {**config, **sections}))
+        settings = cls.checked(config)
+        trainer = _trainer_arguments(settings.trainer)
+        settings.trainer = _on_this_machine(trainer) if here else trainer
         pieces = settings.trainer["accumulate_grad_batches"]
-        if pieces * settings.processes > settings.recipe.batch_size // (
-            4 if settings.recipe.mixup else 1
-        ):
+        smallest_piece = 4 if settings.recipe.mixup else 1
+        if pieces * settings.processes * smallest_piece > settings.recipe.batch_size:
             raise UserError(
                 f"trainer.accumulate_grad_batches={pieces} on {settings.processes} device(s) is "
                 "more pieces than a batch can be cut into. Lower it, or raise recipe.batch_size."
             )
         settings.recipe.build_optimizer([torch.zeros(1, requires_grad=True)])
         return settings
-
-
-def _mapping(key: str, config: Mapping[str, Any]) -> dict[str, Any]:
-    return checked_value(key, config.get(key), dict[str, Any])
-
-
-def _section(key: str, kind: type, config: Mapping[str, Any]) -> Any:
-    return kind(**checked_arguments(key, kind, _mapping(key, config)))
 
 
 def _trainer_arguments(spec: dict[str, Any]) -> dict[str, Any]:

@@ -1,42 +1,131 @@
-"""Trains a network's one or two stages."""
+"""A job's Trainer. It trains and tests each stage, from the last finished epoch if there is one."""
 
+import logging
+import signal
+import threading
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from audiotag.corpora.fold_audio import FoldAudio
-from audiotag.models.network import TwoStageNetwork
+from lightning_fabric.plugins import TorchCheckpointIO
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from lightning_fabric.utilities.warnings import PossibleUserWarning
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import SIGTERMException
+
+from audiotag.errors import UserError
+from audiotag.inference.model_file import UNREADABLE, read_tensors, save_tensors
 from audiotag.runs.run_folder import RunFolder
-from audiotag.training.callbacks.epoch_record import EpochRecord
+from audiotag.training.callbacks.epoch_record import EpochRecord, Row
+from audiotag.training.callbacks.malloc import KeepFreedMemory
+from audiotag.training.callbacks.progress import EpochBar
+from audiotag.training.cuda_graphs import users_layer
 from audiotag.training.data.datamodule import AudioDataModule
-from audiotag.training.data.embeddings import EmbeddingDataModule
-from audiotag.training.fit import fit
-from audiotag.training.module import HeadModule, TaggerModule
-from audiotag.training.settings import Settings
+from audiotag.training.distributed import Environment, Processes
+from audiotag.training.outcome import StageOutcome
+from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS
 from audiotag.utils.console import console
+from audiotag.utils.processes import Terminated
 
 
 def train_stages(
-    module: TaggerModule,
-    audio: FoldAudio,
-    settings: Settings,
-    run: RunFolder,
-    after_epoch: Callable[[], None],
-) -> Iterator[dict[str, Any]]:
-    """After each stage, yields its best epoch's row while the Tagger scores as that epoch did."""
-    network, targets = module.tagger.network, audio.targets("valid")
-    data = AudioDataModule(audio, module.tagger, settings.recipe, settings.loader, settings.seed)
-    first = EpochRecord(run, after_epoch, targets, settings.seed, earlier=[])
-    if not isinstance(network, TwoStageNetwork):
-        yield fit(module, data, settings.trainer, first)
-        return
+    data: AudioDataModule, run: RunFolder, after_epoch: Callable[[], None]
+) -> Iterator[StageOutcome]:
+    module, audio = data.module, data.audio
+    history: list[Row] = []
+    for number, stage in enumerate(module.stages, 1):
+        if len(module.stages) > 1:
+            console.print(f"Stage {number}: {stage.title}")
+        module.start_stage(number)
+        record = EpochRecord(run, after_epoch, earlier=history)
+        with _as_part_of_a_job():
+            trainer = _trainer(data, run, record)
+            checkpoint = run.checkpoint(number)
+            resume_from = checkpoint if checkpoint.exists() else None
+            trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
+            record.finish(trainer, module)
+            module.to(trainer.strategy.root_device).eval()
+            valid = module.calibrate(audio, Processes.of(trainer))
+            if audio.split.test:
+                trainer.test(module, datamodule=data, verbose=False)
+                module.to(trainer.strategy.root_device)
+        test = module.scored_clips(audio, "test", module.window_scores if audio.split.test else [])
+        history = history + record.history
+        yield StageOutcome(record.best_epoch, valid, test)
 
-    console.print("Stage 1: the whole network")
-    network.stage = 1
-    yield fit(module, data, settings.trainer, first)
 
-    console.print("Stage 2: a new head on frozen embeddings")
-    network.stage = 2
-    head = HeadModule(network.second_head, module.task, settings.recipe)
-    arguments = {"max_epochs": settings.recipe.stage2_epochs, "accumulate_grad_batches": 1}
-    second = EpochRecord(run, after_epoch, targets, settings.seed, earlier=first.history)
-    yield fit(head, EmbeddingDataModule(data), settings.trainer | arguments, second)
+def _trainer(data: AudioDataModule, run: RunFolder, record: EpochRecord) -> Trainer:
+    module, settings = data.module, data.module.settings
+    arguments: dict[str, Any] = {"default_root_dir": run.path}
+    arguments |= settings.trainer | FIXED_TRAINER_ARGUMENTS
+    if module.stage.epochs or module.stage_number > 1:
+        arguments["max_epochs"] = module.stage.epochs or settings.recipe.stage2_epochs
+    if module.stage.head:  # a head alone needs little memory
+        arguments["accumulate_grad_batches"] = 1
+    if settings.processes > 1:
+        # DDP must be told if some weights may take no part in a step, as a user's may not.
+        may_skip_weights = users_layer(module) is not None or len(module.stages) > 1
+        arguments["strategy"] = DDPStrategy(find_unused_parameters=may_skip_weights)
+    try:
+        return Trainer(
+            **arguments,
+            callbacks=[_OwnSigterm(), KeepFreedMemory(), EpochBar(), record],
+            logger=False,
+            plugins=[_WholeCheckpoints(), Environment()],
+        )
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise UserError(f"trainer: {error}") from None
+
+
+@contextmanager
+def _as_part_of_a_job() -> Iterator[None]:
+    """Lightning says nothing about settings that are not the user's, and does not exit."""
+    for library in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings("ignore", category=FutureWarning, module=r".*lightning.*")
+        warnings.filterwarnings("ignore", "Grad strides do not match")
+        try:
+            yield
+        except SIGTERMException:  # which would exit with status 0
+            raise Terminated from None
+        except SystemExit:  # how Lightning passes on Ctrl-C
+            raise KeyboardInterrupt from None
+
+
+class _WholeCheckpoints(TorchCheckpointIO):
+    """Lightning's own writer goes through the temporary folder, which may be another disk."""
+
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        save_tensors(checkpoint, Path(path))
+
+
+class _OwnSigterm(Callback):
+    """Lightning stops on SIGTERM, but a pre-empted Slurm job must stay alive to be requeued."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, *_: Any, **__: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)
+
+    on_test_start = on_train_start
+
+
+def discard_damaged_checkpoints(run: RunFolder) -> None:
+    """A later stage depends on the earlier ones, so it is discarded with them."""
+    checkpoints = sorted(run.path.glob("stage*.ckpt"))
+    for number, path in enumerate(checkpoints):
+        try:
+            read_tensors(path)
+        except UNREADABLE:
+            console.print(f"{path} is damaged, so its stage starts again.")
+            for lost in checkpoints[number:]:
+                lost.unlink()
+            return

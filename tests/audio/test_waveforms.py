@@ -39,4 +39,4 @@ def test_clips_do_not_depend_on_how_a_recording_arrives(samples, clip, cuts):
     found = cut_windows(np.split(waveform, sorted(cuts), axis=1), clip, channels=2)
     padded = np.pad(waveform, [(0, 0), (0, clip)])
     expected = [padded[:, start : start + clip] for start in window_starts(samples, clip)]
-    np.testing.assert_array_equal(list(found), expected)
+    np.testing.assert_array_equal([samples for _, _, samples in found], expected)

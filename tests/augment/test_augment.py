@@ -1,6 +1,8 @@
 import torch
 
-from audiotag.augment.specaugment import SpecAugment, with_mixtures
+from audiotag.augment.batch import Batch
+from audiotag.augment.mixup import Mixup
+from audiotag.augment.specaugment import SpecAugment
 from audiotag.features.front_end import Stream
 
 STREAMS = [Stream("features", 40, None), Stream("spatial", 20, None)]
@@ -28,7 +30,7 @@ def test_masks_are_off_outside_training():
 def test_mixup_keeps_the_originals_and_adds_both_mixtures_of_each_pair():
     torch.manual_seed(0)
     inputs, targets = torch.randn(401, 3, 5), torch.eye(401)
-    mixed, shares = with_mixtures(inputs, targets)
+    mixed, shares, *_ = Mixup()(Batch(inputs, targets))
     assert len(mixed) == 801 and torch.equal(mixed[:401], inputs)
     # One weight serves the labels and every value of a patch.
     torch.testing.assert_close(mixed, torch.einsum("mo,ofb->mfb", shares, inputs))

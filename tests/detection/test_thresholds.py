@@ -2,21 +2,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import softmax
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 from audiotag.data.clips import Clip
 from audiotag.detection.thresholds import (
     NEVER,
     choose_thresholds,
-    measure_detection,
     threshold_notes,
 )
 from audiotag.detection.uncertainty import lowest_likely_share, rate_interval
-from audiotag.runs.scores import chance_notes, measure
+from audiotag.runs.scores import ScoredClips
 from audiotag.task import Task
 
 clips = st.lists(st.tuples(st.integers(1, 8), st.booleans()), min_size=2, max_size=40).filter(
@@ -85,26 +84,29 @@ def test_guessing_is_seldom_taken_for_skill_and_skill_always_is(kind):
     labelled = [Clip(str(n), Path(), ("abc"[n % 3],), "") for n in range(30)]
     targets = task.targets(clip.labels for clip in labelled)
 
+    def notes_for(scores):
+        return ScoredClips(task, np.full(3, 0.5), labelled, scores, [], []).chance_notes("test")
+
     def notes(skill):
-        scores = (torch.tensor(rng.normal(size=(30, 3))) + skill * targets).softmax(1)
-        return chance_notes(task, measure(task, labelled, scores), scores, targets, "test")
+        return notes_for(softmax(rng.normal(size=(30, 3)) + skill * targets, axis=1))
 
     assert sum(bool(notes(0)) for _ in range(40)) >= 34
     assert not any(notes(3) for _ in range(10))
     if kind == "scenes":
-        stuck = torch.eye(3)[[1] * 30]
-        assert "always picks b" in chance_notes(task, {}, stuck, targets, "test")[0]
+        stuck = np.eye(3)[[1] * 30]
+        assert "always picks b" in notes_for(stuck)[0]
 
 
 def test_a_false_alarm_is_one_unbroken_stretch_in_a_recording_without_the_tag():
     recordings = [[0.9, 0.9, 0.1, 0.7], [0.1, 0.1], [0.8, 0.1, 0.8], [0.2]]
-    found = measure_detection(
-        {"owl": 0.5},
-        [np.array(scores)[:, None] for scores in recordings],
-        np.array([[0], [0], [1], [1]]),
-        seconds=[1200, 600, 900, 300],
-    )
+    task = Task(("owl",), "tags", 1)
+    labelled = [Clip("", Path(), labels, "") for labels in ((), (), ("owl",), ("owl",))]
+    windows = [np.array(scores)[:, None] for scores in recordings]
+    scores, seconds = task.pool_recordings(windows), [1200, 600, 900, 300]
+    scored = ScoredClips(task, np.array([0.5]), labelled, scores, windows, seconds)
+    found = scored.measured.detection.as_json()
     assert {key: value["owl"] for key, value in found.items()} == {
+        "threshold": 0.5,
         "precision": 0.5,
         "recall": 0.5,
         "false_alarms_per_hour": 4,

@@ -11,7 +11,7 @@ import torch
 from audiotag import UserError
 from audiotag.inference.export import export_onnx
 from audiotag.runs.output_guard import OutputGuard
-from tests.helpers import TINY_CGRNN, TINY_CNN, make_tagger, noise
+from tests.helpers import TINY_CGRNN, TINY_CNN, make_tagger, noise, scores_of
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_onnx_scores_equal_pytorch(tmp_path, overrides):
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for batch in (1, 3, 8):
         (scores,) = session.run(None, {"clips": clips[:batch]})
-        np.testing.assert_allclose(scores, tagger.score(clips[:batch]), atol=1e-4)
+        np.testing.assert_allclose(scores, scores_of(tagger, clips[:batch]), atol=1e-4)
     metadata = session.get_modelmeta().custom_metadata_map
     assert json.loads(metadata["classes"]) == list(tagger.classes)
     assert json.loads(metadata["thresholds"]) == list(tagger.thresholds.values())

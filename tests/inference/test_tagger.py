@@ -4,7 +4,7 @@ import torch
 
 from audiotag import UserError
 from audiotag.task import Task
-from tests.helpers import TINY_CGRNN, make_tagger, noise, write_wav
+from tests.helpers import TINY_CGRNN, make_tagger, noise, scores_of, write_wav
 
 
 @pytest.fixture(scope="module")
@@ -19,18 +19,18 @@ def stereo():
 
 def test_a_score_depends_on_its_clip_alone_and_not_on_autocast(stereo):
     clips = [noise(2, 64_000, seed=seed) * 3**seed for seed in range(6)]
-    alone = torch.cat([stereo.score([clip]) for clip in clips])
+    alone = np.concatenate([scores_of(stereo, [clip]) for clip in clips])
     assert alone.std(0).min() > 1e-4
     with torch.autocast("cpu", torch.bfloat16):
-        torch.testing.assert_close(stereo.score(clips), alone, atol=1e-6, rtol=0)
+        torch.testing.assert_close(scores_of(stereo, clips), alone, atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize(("kind", "pool"), [("tags", torch.amax), ("scenes", torch.mean)])
+@pytest.mark.parametrize(("kind", "pool"), [("tags", np.max), ("scenes", np.mean)])
 def test_a_long_recording_pools_its_clips(kind, pool):
     tagger = make_tagger(*TINY_CGRNN, task=Task(tuple("abc"), kind, 4.0))
     recording = noise(1, 160_000) * np.linspace(0, 9, 160_000, dtype=np.float32)
     clips = [recording[:, start : start + 64_000] for start in (0, 64_000, 96_000)]
-    torch.testing.assert_close(tagger.score([recording])[0], pool(tagger.score(clips), 0))
+    torch.testing.assert_close(scores_of(tagger, [recording])[0], pool(scores_of(tagger, clips), 0))
 
 
 @pytest.mark.parametrize("samples", [1, 480, 9600])

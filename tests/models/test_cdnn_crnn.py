@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from audiotag.corpora.tau2019 import Tau2019
 from audiotag.models.layers.pooling import AttentionPooling
 from audiotag.models.network import Patching
-from audiotag.training.data.embeddings import embed
+from audiotag.training.data.embeddings import encode
 from experiments.plain_cdnn_crnn import as_images, plain_copy
 from tests.helpers import make_tagger, noise, read_audio
 
@@ -77,7 +77,7 @@ def test_original_clips_give_14_patches_side_by_side(real_data):
     tagger = scene_tagger("model.width=0.01")
     paths = list(real_data.glob("tau2019/*/audio/*.wav"))
     embeddings = list(
-        embed(tagger, (read_audio(p) for p in paths), tagger.network.patching.score_hop)
+        encode(tagger, (read_audio(p) for p in paths), tagger.network.patching.score_hop)
     )
     assert [values.shape[:2] for values in embeddings] == [(1, 14)] * 10
     assert tagger.network.patching == Patching(128, 128, 128, 128)

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from experiments.plain_cgrnn import plain_copy, plain_features, score
-from tests.helpers import make_tagger, noise
+from tests.helpers import make_tagger, noise, scores_of
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -54,7 +54,8 @@ def test_scoring_with_shared_frames_equals_plain(device):
     tagger, stereo = make_tagger("+experiment=mfb_imd"), noise(2, 64_000)
     features = [stream[None] for stream in plain_features(stereo, ["mfb", "imd"])]
     expected = score(plain_copy(tagger.network, ["mfb", "imd"]), features)
-    torch.testing.assert_close(tagger.to(device).score([stereo]), expected, atol=1e-6, rtol=0)
+    found = torch.from_numpy(scores_of(tagger.to(device), [stereo]))
+    torch.testing.assert_close(found, expected, atol=1e-6, rtol=0)
 
 
 def test_published_sizes():

@@ -117,7 +117,7 @@ def test_a_group_of_the_users_own_names_the_systems_and_many_meet_only_the_best(
         )
         config = run.read_config()
         run.write_config(config | {"choices": config["choices"] | {"ablation": f"v{number}"}})
-        metrics = run.read_metrics()
+        metrics = run.read_record()
         (run.path / "metrics.json").unlink()
         run.finish(metrics)
     section = only_section(tmp_path)
@@ -189,7 +189,9 @@ def test_a_run_with_one_changed_digit_is_left_out_and_named(tmp_path, name):
 def test_the_worst_mistakes_are_those_at_each_tags_own_threshold():
     scores, truth = np.array([[0.3], [0.4], [0.1], [0.05]]), np.array([[1], [0], [1], [0]], bool)
     files = ["found", "false alarm", "missed", "quiet"]
-    predictions = Predictions("eer", ["owl"], files, files, truth, scores, np.array([0.2]))
+    predictions = Predictions(
+        Task(("owl",), "tags", 1), files, files, truth, scores, np.array([0.2])
+    )
     found = Predictions.joined([predictions]).worst_mistakes(9)
     assert [(m.file, m.verdict) for m in found] == [
         ("missed", "missed owl"),

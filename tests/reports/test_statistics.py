@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import recall_score, roc_curve
 
 from audiotag.corpora.chime_home import DEVELOPMENT_FOLDS, ChimeHome
-from audiotag.metrics import task_metric
+from audiotag.metrics import METRICS, Judged, confusion
 from audiotag.reports.bootstrap import Resampling
 from audiotag.reports.statistics import Sample, difference, intervals
 from audiotag.runs.predictions import FALSE_POSITIVE_RATES, Predictions
@@ -17,9 +16,10 @@ from experiments.simulated_runs import SimulatedCorpus
 from tests.helpers import TAGS
 
 
+@pytest.mark.parametrize("name", METRICS)
 @given(st.integers(0, 1000), st.integers(2, 40), st.sampled_from([2, 5, 1000]), st.booleans())
 def test_a_replicate_is_the_metric_of_clips_repeated_by_their_groups_count(
-    seed, clips, levels, tags
+    name, seed, clips, levels, tags
 ):
     rng, task = np.random.default_rng(seed), Task(("a", "b", "c"), "tags" if tags else "scenes", 1)
     truth = (
@@ -28,10 +28,11 @@ def test_a_replicate_is_the_metric_of_clips_repeated_by_their_groups_count(
     scores = rng.integers(levels, size=(clips, 3)) / levels
     groups = [str(group) for group in rng.integers(8, size=clips)]
     resampling = Resampling(groups, replicates=5)
-    found = resampling.scores(Predictions(task.metric, [*"abc"], [], groups, truth, scores))
+    predictions, metric = Predictions(task, [], groups, truth, scores), METRICS[name]
+    found = resampling.scores(predictions, metric)
     for counts, values in zip(resampling.counts.T, found, strict=True):
         rows = np.arange(clips).repeat(counts[[resampling.rows[group] for group in groups]])
-        expected = task_metric(task, torch.tensor(scores[rows]), torch.tensor(truth[rows]).float())
+        expected = metric.per_class(Judged(*(array[rows] for array in predictions.judged)))
         np.testing.assert_allclose(values, expected, atol=1e-5)
 
 
@@ -39,8 +40,8 @@ def scenes(right, groups=None):
     truth = np.eye(2, dtype=bool)[np.arange(len(right)) % 2]
     groups = groups or [str(number) for number in range(len(right))]
     scores = np.where(right[:, None], truth, ~truth).astype(float)
-    runs = {"0": {0: Predictions("accuracy", ["a", "b"], [], groups, truth, scores)}}
-    return Sample.of(runs, Resampling(groups, 4000))
+    runs = {"0": {0: Predictions(Task(("a", "b"), "scenes", 1), [], groups, truth, scores)}}
+    return Sample.of(runs, Resampling(groups, 4000), METRICS["accuracy"])
 
 
 def test_on_independent_clips_it_agrees_with_the_textbook():
@@ -79,11 +80,11 @@ def test_curves_and_mistakes_match_their_definitions():
     truth = np.eye(3, dtype=bool)[rng.integers(3, size=90)]
     scores = rng.random((90, 3)).round(2) + 0.3 * truth
     files = list(map(str, range(90)))
-    predictions = Predictions("accuracy", [*"abc"], files, files, truth, scores)
+    predictions = Predictions(Task(tuple("abc"), "scenes", 1), files, files, truth, scores)
     false, true, _ = roc_curve(truth[:, 1], scores[:, 1], drop_intermediate=False)
     expected = [true[false <= rate].max() for rate in FALSE_POSITIVE_RATES]
     np.testing.assert_allclose(predictions.roc(1), expected)
-    recalls = predictions.confusion().diagonal() / truth.sum(0)
+    recalls = confusion(predictions.judged).diagonal() / truth.sum(0)
     np.testing.assert_allclose(
         recalls, recall_score(truth.argmax(1), scores.argmax(1), average=None)
     )

@@ -1,18 +1,13 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import audiotag
-from audiotag.training.data.batches import Epoch
-from audiotag.training.settings import Recipe
 from tests.helpers import (
     folder_job,
     read_rows,
     read_scores,
+    scores_of,
     tiny_job,
     two_stage_job,
     weights_of,
@@ -45,37 +40,13 @@ def test_both_stages_run_in_two_processes_and_the_saved_model_gives_the_scores(
     job = two_stage_job(tmp_path, "trainer.devices=2", f"trainer.accelerator={accelerator}")
     run = job.run()
     assert [row["stage"] for row in read_rows(run.path / "history.csv")] == ["1", "2", "2"]
-    alone = job.tagger.score(job.data.recordings["test"])
+    alone = scores_of(job.tagger, job.data.recordings["test"])
     np.testing.assert_allclose(read_scores(run.path / "predictions.csv"), alone, atol=1e-5)
-
-
-@given(st.integers(1, 90), st.integers(1, 3), st.integers(1, 3), st.booleans())
-def test_processes_take_equal_steps_and_each_example_once(count, pieces, processes, mixup):
-    recipe = Recipe(40, {}, mixup, None, 1)
-    shares = [
-        Epoch(
-            SimpleNamespace(per_window=1, targets=torch.zeros(count, 2)),
-            torch.arange(count),
-            [],
-            recipe,
-            pieces,
-            0,
-            rank,
-            processes,
-        ).pieces
-        for rank in range(processes)
-    ]
-    assert len(set(map(len, shares))) == 1
-    drawn = [n for share in shares for numbers, weight in share if weight for n in numbers.tolist()]
-    assert sorted(drawn) == list(range(count))
-    for first in range(0, len(shares[0]), pieces):
-        step = [weight for share in shares for _, weight in share[first : first + pieces]]
-        assert sum(step) == pytest.approx(pieces * processes)
 
 
 def test_with_batch_norm_the_predictions_are_still_the_saved_models(tmp_path):
     write_classes(tmp_path / "in", lambda name, n: f"{name}/{n}.wav")
     job = folder_job(tmp_path / "in", "trainer.devices=2", "recipe.min_steps=8")
     run = job.run()
-    alone = audiotag.load(run.path).score(job.data.recordings["test"])
+    alone = scores_of(audiotag.load(run.path), job.data.recordings["test"])
     np.testing.assert_allclose(read_scores(run.path / "predictions.csv"), alone, atol=1e-5)

@@ -4,7 +4,7 @@ import torch
 from audiotag.config import compose
 from audiotag.training.job import Job
 from audiotag.training.module import TaggerModule
-from tests.helpers import TINY_CNN, TINY_DATA, read_scores, weights_of
+from tests.helpers import TINY_CNN, TINY_DATA, read_scores, targets_of, weights_of
 
 
 def test_the_model_that_is_validated_and_saved_is_a_weighted_mean_of_the_steps(
@@ -27,5 +27,5 @@ def test_the_model_that_is_validated_and_saved_is_a_weighted_mean_of_the_steps(
             torch.testing.assert_close(found, values @ shares / shares.sum(), atol=1e-5, rtol=1e-4)
 
     scores = torch.from_numpy(read_scores(run.path / "valid_predictions.csv")).float()
-    loss = job.tagger.task.loss_of_scores(scores, job.data.targets("valid"))
+    loss = job.tagger.task.loss(job.tagger.task.logits(scores), targets_of(job, "valid"))
     assert np.isclose(run.read_history()[-1]["valid_loss"], loss, atol=1e-5)

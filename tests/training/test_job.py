@@ -12,14 +12,14 @@ from audiotag.config import compose
 from audiotag.runs.run_folder import RunFolder
 from audiotag.runs.summary import print_summary
 from audiotag.training.job import Job
-from audiotag.training.module import TaggerModule
 from tests.helpers import (
     QUICK,
     TINY_CGRNN,
+    make_epoch_two_the_best,
     noise,
     read_rows,
     read_scores,
-    right_only_in_epoch_two,
+    scores_of,
     tiny_job,
     weights_of,
     write_wav,
@@ -77,8 +77,7 @@ def test_it_learns_and_keeps_the_best_validation_epoch(tmp_path):
 
 def test_a_worse_later_epoch_is_not_the_model(tmp_path, monkeypatch):
     two_epochs = tiny_job(tmp_path, "trainer.max_epochs=2")
-    truth = two_epochs.data.targets("valid")
-    monkeypatch.setattr(TaggerModule, "validation_step", right_only_in_epoch_two(truth))
+    make_epoch_two_the_best(monkeypatch)
     run = tiny_job(tmp_path, "trainer.max_epochs=4").run()
     assert run.read_metrics()["best_epoch"] == 2
     torch.testing.assert_close(weights_of(run), weights_of(two_epochs.run()), atol=0, rtol=0)
@@ -214,5 +213,5 @@ def test_a_model_trained_on_a_gpu_scores_the_same_on_a_cpu(tmp_path, precision):
     overrides = ["spatial=imd", "trainer.accelerator=cuda", f"trainer.precision={precision}"]
     job = tiny_job(tmp_path, *overrides)
     run = job.run()
-    on_cpu = audiotag.load(run.path).score(job.data.recordings["test"])
+    on_cpu = scores_of(audiotag.load(run.path), job.data.recordings["test"])
     np.testing.assert_allclose(on_cpu, read_scores(run.path / "predictions.csv"), atol=1e-5)

@@ -6,7 +6,7 @@ import torch
 
 import audiotag
 from audiotag.config import compose
-from audiotag.inference.reading import note_lack_of_stereo
+from audiotag.inference.windows import note_lack_of_stereo
 from audiotag.training.job import Job
 from audiotag.training.settings import Recipe
 from tests.helpers import TINY_CNN, audiotag_command, make_tagger, noise, write_wav
@@ -82,7 +82,7 @@ def test_padding_repeats_the_sound_and_a_full_clip_is_left_alone():
 
 
 def test_the_length_of_an_epoch_grows_with_the_root_of_the_data():
-    recipe = Recipe(64, {}, mixup=False, patience=None, stage2_epochs=1, min_steps="auto")
+    recipe = Recipe(**compose(["+experiment=recommended"])["recipe"])
     sizes = [(10, 2), (100, 4), (400, 16), (40_000, 16), (100_000, 500)]
     assert [recipe.least_examples(*size) for size in sizes] == [1000, 1000, 4000, 40_000, 50_000]
 

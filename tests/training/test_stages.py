@@ -11,18 +11,17 @@ from audiotag.config import compose
 from audiotag.runs.identity import flatten
 from audiotag.runs.run_folder import RunFolder
 from audiotag.runs.summary import print_summary
-from audiotag.training.data import embeddings
+from audiotag.training.data import datamodule
 from audiotag.training.job import Job
-from audiotag.training.module import HeadModule
 from tests.helpers import (
     QUICK,
     TINY_CGRNN,
     TINY_DATA,
     TINY_SCENES,
     TINY_TWO_STAGE,
+    make_epoch_two_the_best,
     read_rows,
     read_scores,
-    right_only_in_epoch_two,
     run_command,
     two_stage_job,
     weights_of,
@@ -76,11 +75,10 @@ def test_the_model_file_is_the_whole_second_stage(trained):
 
 
 def test_stage_two_embeds_once_and_changes_only_its_head(tmp_path, monkeypatch):
-    truth = two_stage_job(tmp_path).data.targets("valid")
-    calls, embed = [], embeddings.embed
-    monkeypatch.setattr(embeddings, "embed", lambda *a, hop: calls.append(1) or embed(*a, hop))
+    calls, encode = [], datamodule.encode
+    monkeypatch.setattr(datamodule, "encode", lambda *a, hop: calls.append(1) or encode(*a, hop))
     short = weights_of(two_stage_job(tmp_path, "recipe.stage2_epochs=1").run())
-    monkeypatch.setattr(HeadModule, "validation_step", right_only_in_epoch_two(truth))
+    make_epoch_two_the_best(monkeypatch, stage=2)
     longer = two_stage_job(tmp_path, "recipe.stage2_epochs=5").run()
     assert len(calls) == 4  # training and validation clips, in each run
     changed = {name for name, value in weights_of(longer).items() if not value.equal(short[name])}
@@ -90,13 +88,12 @@ def test_stage_two_embeds_once_and_changes_only_its_head(tmp_path, monkeypatch):
 @pytest.mark.parametrize("rows_written", [1, 3, 6])
 def test_either_stage_resumes_and_patience_ends_it(tmp_path, monkeypatch, rows_written):
     overrides = ["trainer.max_epochs=2", "recipe.stage2_epochs=50", "recipe.patience=2"]
-    truth = two_stage_job(tmp_path).data.targets("valid")
 
     def fail(run, epochs):
         if len(epochs) == rows_written:
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(HeadModule, "validation_step", right_only_in_epoch_two(truth))
+    make_epoch_two_the_best(monkeypatch, stage=2)
     undisturbed = two_stage_job(tmp_path / "a", *overrides).run()
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(RunFolder, "write_history", fail)

@@ -146,7 +146,7 @@ def test_a_key_that_serves_some_jobs_of_a_sweep_is_accepted(tones):
 
 
 def test_parts_that_do_not_fit_are_refused():
-    with pytest.raises(UserError, match="these features are none"):
+    with pytest.raises(UserError, match="not a spectrogram"):
         Job(compose(["+experiment=recommended", "features=raw", *TINY[:3]]))
     with pytest.raises(UserError, match="needs its encoder"):
         Job(compose(["+experiment=mfb_imd", "model=pretrained", *TINY[:3]]))
@@ -164,7 +164,7 @@ def test_augmentation_changes_the_gain_on_any_scale(tones, features):
     )
     front_end = job.tagger.front_end
     clip = torch.from_numpy(noise(1, 1, front_end.window_samples))
-    varied = job.module.augment(front_end(clip)).mean(1)
+    varied = job.module.augment.varied(front_end(clip)).mean(1)
     gains = torch.logspace(-0.5, 0.5, 101)[:, None, None]
     errors = (front_end(gains * clip).mean(1) - varied).abs().amax(1)
     assert errors.min() < 0.02 * varied.abs().max()

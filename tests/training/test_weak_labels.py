@@ -8,17 +8,17 @@ import audiotag
 from audiotag.config import compose
 from audiotag.runs.run_folder import RunFolder
 from audiotag.task import Task
-from audiotag.training.data.batches import Epoch
+from audiotag.training.data.batches import Batches, Piece
 from audiotag.training.data.weak_labels import Bags
 from audiotag.training.job import Job
-from audiotag.training.losses import Objective
 from tests.helpers import (
     TINY_CGRNN,
     TINY_CNN,
     TINY_TWO_STAGE,
     call,
-    data_of,
     read_rows,
+    scores_of,
+    targets_of,
     weights_of,
     write_wav,
 )
@@ -86,18 +86,15 @@ def test_chosen_clips_and_a_falling_rate_resume_exactly(weakly_labelled, tmp_pat
 def test_the_training_loss_of_a_bag_is_that_of_its_test_score(weakly_labelled):
     overrides = [*TINY_CGRNN, *weakly_labelled, "recipe.batch_size=999"]
     job = Job(compose([*overrides, "model.dropout=0", "model.valid_hop=30"]))
-    tagger, data = job.tagger, data_of(job)
-    recordings, targets = job.data.recordings["train"], job.data.targets("train")
+    tagger, data = job.tagger, job.datamodule
+    recordings, targets = job.data.recordings["train"], targets_of(job, "train")
     rows = [len(recordings) // 2, len(recordings) - 1]
-    drawn = data.bags.draw(
-        1, lambda rows: list(tagger.score_windows((recordings[r] for r in rows), 30))
-    )
+    drawn = data.bags.draw(1, data._peaks, data._window_scores)
     bags = [drawn[row] for row in rows]
-    (batch,) = Epoch(data.patches, data.bags.singles, bags, job.settings.recipe, 1, 0)
-    scores = tagger.score([recordings[row] for row in rows], tagger.network.patching.train_hop)
-    expected = tagger.task.loss_of_scores(scores, targets[rows])
-    found, _ = Objective(tagger.task, job.settings.recipe, None)(tagger.network, batch)
-    torch.testing.assert_close(found, expected)
+    batch = Batches(data.patches)[Piece(torch.cat(bags).numpy(), tuple(map(len, bags)), 1)]
+    scores = scores_of(tagger, [recordings[row] for row in rows], tagger.network.patching.train_hop)
+    expected = torch.nn.functional.binary_cross_entropy(torch.tensor(scores), targets[rows])
+    torch.testing.assert_close(job.module.objective(job.module(batch.inputs), batch), expected)
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(0, 99))
@@ -107,15 +104,15 @@ def test_a_long_recordings_bag_keeps_its_maxima_and_a_scene_has_none(counts, see
     targets = (torch.rand(len(counts), 3, generator=generator) < 0.4).float()
     owner = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
 
-    scenes = Bags(Task(tuple("abc"), "scenes", 1), counts, targets, 1, None)
-    assert scenes.singles.tolist() == list(range(sum(counts))) and not scenes.draw(1, score=None)
+    scenes = Bags(Task(tuple("abc"), "scenes", 1), counts, targets, 1)
+    assert scenes.singles.tolist() == list(range(sum(counts))) and not scenes.draw(1, None, None)
     torch.testing.assert_close(scenes.class_shares, targets[owner].mean(0))
 
     def by_clip(values):
         return lambda rows: [values[owner == row] for row in rows]
 
-    tags = Bags(Task(tuple("abc"), "tags", 1), counts, targets, 1, by_clip(1 - scores))
-    drawn = tags.draw(1, by_clip(scores))
+    tags = Bags(Task(tuple("abc"), "tags", 1), counts, targets, 1)
+    drawn = tags.draw(1, by_clip(1 - scores), by_clip(scores))
     assert len(drawn) + len(tags.singles) == len(counts)
     for bag in drawn:
         whole, present = scores[owner == owner[bag[0]]], targets[owner[bag[0]]].bool()

@@ -12,7 +12,8 @@ import xxhash
 from torch import Tensor, nn
 
 from audiotag.errors import UserError
-from audiotag.utils.files import write_bytes
+from audiotag.runs.identity import embedding_version
+from audiotag.utils.files import cache_folder, write_bytes
 
 
 class Encoder(nn.Module):
@@ -49,6 +50,10 @@ class Encoder(nn.Module):
         from audiotag.models.pretrained import hub
 
         return {"stored": hub.pack(self.model) | {"settings": self.settings}}
+
+    def start_caching(self) -> None:
+        """Training then encodes each window once, for all folds and seeds."""
+        self.cache = cache_folder() / "embeddings" / f"{embedding_version()}-{self.digest[:12]}"
 
     @cached_property
     def digest(self) -> str:

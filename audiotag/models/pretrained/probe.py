@@ -13,6 +13,9 @@ from audiotag.models.network import Network, Patching
 class Probe(Network):
     """`name` is the encoder's, which the front end reads from this part of the config."""
 
+    ignores_filter_length = True
+    needs_encoder = True
+
     def __init__(
         self,
         classes: int,
@@ -26,7 +29,10 @@ class Probe(Network):
         self.standardise = nn.BatchNorm1d(values, affine=False)
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(values, classes))
 
-    def forward(self, patches: Tensor) -> Tensor:
+    def embed(self, patches: Tensor) -> Tensor:
         # One example has no spread to standardise by.
         self.standardise.train(self.training and len(patches) > 1)
-        return self.head(self.standardise(patches.mean(1)))
+        return self.standardise(patches.mean(1))
+
+    def classify(self, embeddings: Tensor) -> Tensor:
+        return self.head(embeddings)

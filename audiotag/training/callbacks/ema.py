@@ -1,4 +1,4 @@
-"""Validates and keeps a running average of the weights, which is steadier than the latest ones."""
+"""EMA of the weights. The average is validated and kept, as it is steadier than the latest step."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What happens around each epoch: its seed, its checkpoint, its row of history, and the best."""
+"""After each epoch of a job: its row of history, the best weights so far, and a checkpoint."""
 
 import math
 import time
@@ -6,15 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Checkpoint
 from torch import Tensor
 
 from audiotag.errors import UserError
-from audiotag.metrics import task_metric
-from audiotag.runs.run_folder import METRIC_TITLES, RunFolder
+from audiotag.metrics import METRICS
+from audiotag.runs.run_folder import RunFolder
 from audiotag.runs.scores import defined
-from audiotag.training import distributed as peers
-from audiotag.training.data.datamodule import epoch_seed
+from audiotag.training.distributed import Processes
 from audiotag.utils.console import console
 
 # Reading the loss waits for the device, so it is not done at every step.
@@ -23,37 +23,34 @@ CHECK_LOSS_EVERY = 100
 Row = dict[str, Any]
 
 
-class EpochRecord(Callback):
-    """Follows one stage of a `StageModule`. `earlier` holds the rows of the stages before it."""
+class EpochRecord(Checkpoint):
+    """Follows one stage of a `TaggerModule`. `earlier` holds the rows of the stages before it.
 
-    def __init__(
-        self,
-        run: RunFolder,
-        after_epoch: Callable[[], None],
-        valid_targets: Tensor,
-        seed: int,
-        earlier: list[Row],
-    ) -> None:
-        self.run, self.after_epoch, self.valid_targets = run, after_epoch, valid_targets
-        self.seed, self.earlier = seed, earlier
+    As a Checkpoint it runs after all other callbacks, so it saves their state for this epoch too.
+    """
+
+    def __init__(self, run: RunFolder, after_epoch: Callable[[], None], earlier: list[Row]) -> None:
+        self.run, self.after_epoch, self.earlier = run, after_epoch, earlier
         self.history: list[Row] = []
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
+        self.has_stopped = False  # Lightning does not remember early stopping when it resumes
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("history", "best_epoch", "best_weights")}
+        names = ("history", "best_epoch", "best_weights", "has_stopped")
+        return {name: getattr(self, name) for name in names}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)
         console.print(f"Resuming after epoch {len(self.history)}")
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self._stop_without_gain(trainer, module.recipe.patience)
+        trainer.should_stop = self.has_stopped
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
-        torch.manual_seed(epoch_seed(self.seed, trainer) + 1 + peers.rank())
         self.loss_sum = torch.zeros((), device=module.device)
         self.examples = 0
+        self.validated: dict[str, Tensor] = {}
         self.started = time.perf_counter()
 
     def on_train_batch_end(
@@ -62,67 +59,70 @@ class EpochRecord(Callback):
         self.loss_sum.add_(outputs["mean_loss"], alpha=outputs["examples"])
         self.examples += outputs["examples"]
         if index % CHECK_LOSS_EVERY == 0:
-            self._require_finite(self._total(self.loss_sum))
+            self._require_finite(_total(self.loss_sum, trainer))
 
     def on_validation_start(self, trainer: Trainer, module: Any) -> None:
-        self._require_finite(self._total(self.loss_sum))
+        self._require_finite(_total(self.loss_sum, trainer))
         self.seconds = time.perf_counter() - self.started
 
-    def on_validation_epoch_start(self, trainer: Trainer, module: Any) -> None:
+    def on_validation_batch_start(
+        self, trainer: Trainer, module: Any, batch: Any, index: int, dataloader_idx: int = 0
+    ) -> None:
         """Only now does the module hold the weights that are scored, which may be an average."""
-        peers.share_buffers(module)
-        weights = module.state_dict().items()
-        self.validated = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
+        if index == 0:
+            weights = module.state_dict().items()
+            self.validated = {n: w.to("cpu", copy=True) for n, w in weights if module.rate_of(n)}
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if not module.valid_scores:  # trainer.max_steps cut the epoch short
+        if not self.validated:  # trainer.max_steps cut the epoch short
             return
-        row = self._row(module)
-        self.history.append(row)
+        recipe, metric = module.settings.recipe, METRICS[module.task.metric]
+        self.history.append(row := self._row(trainer, module))
 
-        def badness(row: Row) -> tuple[float, float]:
+        def error(row: Row) -> tuple[float, float]:
             """The loss decides ties and undefined scores."""
-            return module.task.error(row["valid_score"] or 0), row["valid_loss"]
+            return metric.error(row["valid_score"] or 0), row["valid_loss"]
 
-        if (is_best := min(self.history, key=badness) is row) or module.recipe.keep == "last":
+        is_best = min(self.history, key=error) is row
+        if is_best or recipe.keep == "last":
             self.best_epoch, self.best_weights = row["epoch"], self.validated
-        trainer.save_checkpoint(self.run.checkpoint(module.stage), weights_only=False)
-        self.write_history(module.stage)
+        if recipe.patience and row["epoch"] - self.best_epoch >= recipe.patience:
+            trainer.should_stop = True
+        self.has_stopped = trainer.should_stop
+        trainer.save_checkpoint(self.run.checkpoint(module.stage_number), weights_only=False)
+        self._write_history(trainer, module)
         self.after_epoch()
         score = "undefined" if row["valid_score"] is None else f"{row['valid_score']:.3f}"
         console.print(
             f"Epoch {row['epoch']:>2}/{trainer.max_epochs}  {row['seconds']:5.1f} s  "
             f"loss {row['train_loss']:.3f}  validation loss {row['valid_loss']:.3f}  "
-            f"{METRIC_TITLES[module.task.metric]} {score}{'  best so far' * is_best}"
+            f"{metric.title} {score}{'  best so far' if is_best else ''}"
         )
-        self._stop_without_gain(trainer, module.recipe.patience)
 
-    def write_history(self, stage: int) -> None:
+    def finish(self, trainer: Trainer, module: Any) -> None:
+        """Leaves the kept epoch's weights in the module."""
+        if not self.history:
+            raise UserError("Training stopped within its first epoch. Raise trainer.max_steps.")
+        self._write_history(trainer, module)
+        module.load_state_dict(module.state_dict() | self.best_weights)
+
+    def _write_history(self, trainer: Trainer, module: Any) -> None:
         # A run that resumes in its second stage passes through the first again.
-        if peers.rank() == 0 and not self.run.checkpoint(stage + 1).exists():
+        if trainer.is_global_zero and not self.run.checkpoint(module.stage_number + 1).exists():
             self.run.write_history(self.earlier + self.history)
 
-    def _total(self, value: Tensor | int) -> float:
-        return sum(peers.gathered(float(value)))
-
-    def _row(self, module: Any) -> Row:
-        scores = torch.cat(module.valid_scores)
-        valid_loss = float(module.task.loss_of_scores(scores, self.valid_targets))
-        self._require_finite(valid_loss)
-        examples = round(self._total(self.examples))
+    def _row(self, trainer: Trainer, module: Any) -> Row:
+        self._require_finite(module.measured["loss"])
+        examples = round(_total(self.examples, trainer))
         return {
-            "stage": module.stage,
+            "stage": module.stage_number,
             "epoch": len(self.history) + 1,
             "examples": examples,
             "seconds": round(self.seconds, 3),
-            "train_loss": self._total(self.loss_sum) / examples,
-            "valid_loss": valid_loss,
-            "valid_score": defined(task_metric(module.task, scores, self.valid_targets).nanmean()),
+            "train_loss": _total(self.loss_sum, trainer) / examples,
+            "valid_loss": module.measured["loss"],
+            "valid_score": defined(module.measured["score"]),
         }
-
-    def _stop_without_gain(self, trainer: Trainer, patience: int | None) -> None:
-        if patience and len(self.history) - self.best_epoch >= patience:
-            trainer.should_stop = True
 
     def _require_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
@@ -130,3 +130,7 @@ class EpochRecord(Callback):
                 f"The loss is not finite in epoch {len(self.history) + 1}, so the run stops and "
                 "writes no result. Lower recipe.optimizer.lr, or set trainer.gradient_clip_val=1."
             )
+
+
+def _total(value: Tensor | int, trainer: Trainer) -> float:
+    return sum(Processes.of(trainer).gathered(float(value)))

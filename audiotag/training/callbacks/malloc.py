@@ -16,8 +16,9 @@ USUAL = {M_MMAP_MAX: 65_536, M_MMAP_THRESHOLD: 32 << 20, M_TRIM_THRESHOLD: 64 <<
 class KeepFreedMemory(Callback):
     """Only between training steps. In scoring, small results would pin ever more of the heap."""
 
-    def on_train_epoch_start(self, trainer: Trainer, *_: Any) -> None:
-        _tune(KEEPING, trainer)
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, index: int) -> None:
+        if index == 0:
+            _tune(KEEPING, trainer)
 
     def on_validation_start(self, trainer: Trainer, *_: Any) -> None:
         _tune(USUAL, trainer)

@@ -20,12 +20,16 @@ class EpochBar(Callback):
     def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.bar.reset(self.task, total=trainer.num_val_batches[0], description="Validating")
 
+    def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.bar.reset(self.task, total=trainer.num_test_batches[0], description="Testing")
+        self.bar.start()
+
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         self.bar.advance(self.task)
 
-    on_validation_batch_end = on_train_batch_end
+    on_validation_batch_end = on_test_batch_end = on_train_batch_end
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self.bar.stop()
 
-    on_exception = on_train_end
+    on_test_end = on_exception = on_train_end

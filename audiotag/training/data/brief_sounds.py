@@ -19,7 +19,7 @@ CLEAR_LEAD = 2.5  # standard deviations of a sign test
 
 
 def require_lasting_scenes(data: FoldAudio) -> None:
-    """Stops if a training recording's usual clip says less about its label than its oddest."""
+    """Stops if a training recording's usual window says less about its label than its oddest."""
     recordings, rate = data.recordings["train"], data.sample_rate
     samples = round(data.task.clip_seconds * rate)
     rows = [row for row, starts in enumerate(recordings.window_starts(samples)) if len(starts) > 2]
@@ -29,8 +29,8 @@ def require_lasting_scenes(data: FoldAudio) -> None:
     log_mel = LogMel(rate, frame, frame, n_mels=32)
     usual, oddest = [], []
     for row in rows:
-        clips = map(torch.from_numpy, cut_windows([recordings[row]], samples, channels=1))
-        peaks = torch.cat([log_mel(clip).amax(2) for clip in clips])  # (clips, bands)
+        windows = (torch.from_numpy(w) for *_, w in cut_windows([recordings[row]], samples, 1))
+        peaks = torch.cat([log_mel(window).amax(2) for window in windows])  # (windows, bands)
         usual.append(peaks.median(0).values)
         oddest.append(rises_of(peaks)[novelty_of(peaks).argmax()])
 

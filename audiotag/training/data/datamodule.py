@@ -1,128 +1,177 @@
 """One fold of any corpus, as Lightning's loaders."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule, Trainer
+from pytorch_lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler
 
 from audiotag.corpora.fold_audio import FoldAudio
-from audiotag.inference.tagger import Tagger
-from audiotag.training import distributed as peers
-from audiotag.training.data.batches import Batch, Epoch, Patches
-from audiotag.training.data.patches import Excerpts, PatchTable
-from audiotag.training.data.weak_labels import Bags, ByClip
-from audiotag.training.settings import Loader, Recipe
+from audiotag.errors import UserError
+from audiotag.inference.tagger import OnWindows
+from audiotag.training.data.batches import Batches, EpochSampler
+from audiotag.training.data.embeddings import Embeddings, encode
+from audiotag.training.data.patches import PatchTable
+from audiotag.training.data.silence import silent_classes
+from audiotag.training.data.weak_labels import Bags
+from audiotag.training.distributed import Processes
+from audiotag.training.module import Clips, TaggerModule
 
-SCORED_TOGETHER = 16  # recordings
-
-
-def epoch_seed(seed: int, trainer: Trainer) -> int:
-    """Each epoch starts its own random numbers, so a resumed run repeats an undisturbed one."""
-    return int(np.random.SeedSequence([seed, trainer.current_epoch]).generate_state(1)[0])
+SCORED_TOGETHER = 32  # clips
 
 
-def in_groups(recordings: Any) -> DataLoader[Any]:
-    """Lists of recordings, which may differ in length."""
-    return DataLoader(recordings, batch_size=SCORED_TOGETHER * peers.count(), collate_fn=list)
+class AudioDataModule(LightningDataModule):
+    """Training batches are patches. All other batches are whole clips."""
 
-
-class StageDataModule(LightningDataModule):
-    def __init__(self, recipe: Recipe, seed: int) -> None:
+    def __init__(self, audio: FoldAudio, module: TaggerModule) -> None:
         super().__init__()
-        self.recipe, self.seed = recipe, seed
+        self.audio, self.module = audio, module
+        # What is computed once for a stage of training, by the stage's number.
+        self._patches: dict[int, PatchTable | Embeddings] = {}
+        self._encoded_valid: dict[int, list[np.ndarray]] = {}
+        self._drawn: tuple[int, list[Tensor]] | None = None
 
-    def epoch_loader(
-        self,
-        patches: Patches,
-        bags: Bags,
-        score: ByClip,
-        workers: int = 0,
-    ) -> DataLoader[Batch]:
-        """The batches of the epoch that is about to start. `score` is as in `Bags.draw`."""
-        trainer = self.trainer
-        assert trainer is not None
-        pieces, seed = trainer.accumulate_grad_batches, epoch_seed(self.seed, trainer)
-
-        trainer.lightning_module.eval()  # clips are chosen by their scores in testing
-        drawn = bags.draw(trainer.current_epoch / (trainer.max_epochs or 1), score)
-        trainer.lightning_module.train()
-        return DataLoader(
-            Epoch(
-                patches, bags.singles, drawn, self.recipe, pieces, seed, peers.rank(), peers.count()
-            ),
-            batch_size=None,
-            num_workers=workers if patches.targets.is_cpu else 0,
-            pin_memory=trainer.strategy.root_device.type == "cuda" and patches.targets.is_cpu,
-            generator=torch.Generator(),  # or it would draw from training's random numbers
-        )
-
-
-class AudioDataModule(StageDataModule):
-    """Training batches are patches; validation batches are whole recordings."""
-
-    def __init__(
-        self, audio: FoldAudio, tagger: Tagger, recipe: Recipe, loader: Loader, seed: int
-    ) -> None:
-        super().__init__(recipe, seed)
-        self.audio, self.tagger, self.loader = audio, tagger, loader
-
-    @cached_property
-    def patches(self) -> PatchTable:
-        """Made once the Tagger is on its device, where the features are computed."""
-        front_end, patching = self.tagger.front_end, self.tagger.network.patching
-        recordings, targets = self.audio.recordings["train"], self.audio.training_labels
-        table = PatchTable(recordings, targets, front_end, patching)
-        table.prepare(front_end, self.tagger.device, self.loader)
-        return table
+    def setup(self, stage: str) -> None:
+        """The trainer's module may be another than the one that was built with this data."""
+        module = self.trainer.lightning_module if self.trainer else self.module
+        if not isinstance(module, TaggerModule):
+            raise UserError(
+                "This data module is for the module that audiotag.build gives. For a "
+                "LightningModule of your own, use audiotag.ClipDataModule."
+            )
+        if (module.task, module.tagger.form) != (self.module.task, self.module.tagger.form):
+            raise UserError(
+                "The module and the data differ in their classes, clip length, sample rate or "
+                "channels. Build both with the same overrides, or use init=RUN for other data."
+            )
+        self.module = module
+        if stage == "fit":
+            module.tagger.silence = torch.from_numpy(self._scores_for_silence).to(module.device)
+            module.objective.set_class_shares(self.bags.class_shares)
 
     def teardown(self, stage: str) -> None:
-        # Kept features would otherwise stay through scoring.
-        if patches := vars(self).pop("patches", None):
-            patches.kept = None
+        # The trainer keeps its loaders, so features would otherwise stay in memory through scoring.
+        for patches in self._patches.values():
+            if isinstance(patches, PatchTable):
+                patches.kept = None
+        self._patches, self._encoded_valid, self._drawn = {}, {}, None
 
-    def train_dataloader(self) -> DataLoader[Batch]:
-        workers = self.loader.workers
-        if workers is None:
-            # On a CPU they would compete with training, and kept features need no reading.
-            streaming = self.tagger.device.type == "cuda" and self.patches.kept is None
-            workers = min(8, torch.get_num_threads() - 1) if streaming else 0
-        return self.epoch_loader(
-            self.patches, self.bags, partial(self._by_clip, self.tagger), workers
-        )
+    @cached_property
+    def _scores_for_silence(self) -> np.ndarray:
+        return self.audio.task.scores_for_silence(silent_classes(self.audio))
 
     @cached_property
     def bags(self) -> Bags:
-        front_end, patching = self.tagger.front_end, self.tagger.network.patching
+        front_end, patching = self.module.tagger.front_end, self.module.tagger.network.patching
         starts = self.audio.recordings["train"].window_starts(front_end.window_samples)
-        return Bags(
-            self.tagger.task,
-            list(map(len, starts)),
-            self.audio.training_labels,
-            len(patching.starts(front_end.clip_frames, patching.train_hop)),
-            peaks=partial(
-                self._by_clip, lambda clips, _: front_end(clips, keep_level=True).amax(1)
-            ),
+        per_window = len(patching.starts(front_end.clip_frames, patching.train_hop))
+        return Bags(self.audio.task, list(map(len, starts)), self.audio.training_labels, per_window)
+
+    @property
+    def patches(self) -> PatchTable | Embeddings:
+        """Made once the module is on its device, where features are computed."""
+        module, tagger = self.module, self.module.tagger
+        if module.stage_number not in self._patches:
+            targets, loader = self.audio.training_labels, module.settings.loader
+            patches: PatchTable | Embeddings
+            if module.stage.head:
+                encoded = self._encode("train", tagger.network.patching.train_hop)
+                patches = Embeddings(encoded, targets, loader, tagger.device)
+            else:
+                recordings = self.audio.recordings["train"]
+                patches = PatchTable(recordings, targets, tagger.front_end, tagger.network.patching)
+                patches.prepare(tagger.front_end, tagger.device, loader)
+            self._patches[module.stage_number] = patches
+        return self._patches[module.stage_number]
+
+    def _encode(self, part: str, hop: int) -> list[np.ndarray]:
+        work = partial(encode, self.module.tagger, hop=hop)
+        processes = Processes.of(self.trainer)
+        return processes.shared_out(work, self.audio.recordings[part], "Extracting embeddings")
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        patches, settings = self.patches, self.module.settings
+        on_gpu = self.module.device.type == "cuda"
+        workers = settings.loader.workers
+        if isinstance(patches, Embeddings) or not patches.targets.is_cpu:
+            workers = 0
+        elif workers is None:
+            # On a CPU they would compete with training, and kept features need no reading.
+            workers = min(8, torch.get_num_threads() - 1) if on_gpu and patches.kept is None else 0
+        recipe, seed = settings.recipe, settings.seed
+        return DataLoader(
+            Batches(patches),
+            sampler=EpochSampler(self.bags, self._draw_bags, recipe, seed, self.trainer),
+            batch_size=None,
+            num_workers=workers,
+            pin_memory=on_gpu and patches.targets.is_cpu,
+            generator=torch.Generator(),  # or it would draw from training's random numbers
         )
 
-    def _by_clip(self, apply: Callable[[Tensor, int], Tensor], rows: list[int]) -> list[Tensor]:
-        recordings, hop = self.audio.recordings["train"], self.tagger.network.patching.valid_hop
-        return peers.shared_out(
-            lambda mine: self.tagger.map_windows(apply, map(recordings.__getitem__, mine), hop),
+    def _draw_bags(self, epoch: int) -> list[Tensor]:
+        """Once an epoch, although Lightning may start a loader twice."""
+        if self._drawn is None or self._drawn[0] != epoch:
+            epochs = self.trainer.max_epochs if self.trainer else None
+            if not epochs or epochs < 0:  # no limit
+                epochs = self.module.settings.trainer["max_epochs"]
+            self._drawn = epoch, self.bags.draw(epoch / epochs, self._peaks, self._window_scores)
+        return self._drawn[1]
+
+    def _peaks(self, rows: list[int]) -> list[Tensor]:
+        front_end = self.module.tagger.front_end
+        return self._by_window(rows, lambda windows, _: front_end(windows, keep_level=True).amax(1))
+
+    def _window_scores(self, rows: list[int]) -> list[Tensor]:
+        if not isinstance(patches := self.patches, Embeddings):
+            return self._by_window(rows, self.module.tagger)
+        return [self.module.score_encoded(patches.values[self.bags.patches[row]]) for row in rows]
+
+    def _by_window(self, rows: list[int], apply: OnWindows) -> list[Tensor]:
+        tagger, recordings = self.module.tagger, self.audio.recordings["train"]
+
+        def work(rows: Iterable[int]) -> Iterable[np.ndarray]:
+            waveforms = (recordings[row] for row in rows)
+            return tagger.score_windows(waveforms, tagger.network.patching.valid_hop, apply)
+
+        found = Processes.of(self.trainer).shared_out(work, rows, "Searching long recordings")
+        return list(map(torch.from_numpy, found))
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self._whole_clips("valid")
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        if not self.audio.split.test:
+            raise UserError(f"fold={self.audio.fold} has no test clips. Choose another fold.")
+        return self._whole_clips("test")
+
+    predict_dataloader = test_dataloader
+
+    def _whole_clips(self, part: str) -> DataLoader[Any]:
+        """Every process gets every batch, and the module shares out the work on it.
+
+        Lightning's own sampler would repeat clips to give each process as many.
+        """
+        rows: Any = range(len(self.audio.split.parts[part]))
+        return DataLoader(
             rows,
-            "Looking through long recordings",
+            batch_size=SCORED_TOGETHER * Processes.of(self.trainer).size,
+            sampler=DistributedSampler(rows, num_replicas=1, rank=0, shuffle=False),
+            collate_fn=partial(self._clips, part),
+            generator=torch.Generator(),
         )
 
-    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
-        front_end = self.tagger.front_end
-        is_audio = isinstance(batch, Batch) and isinstance(batch.inputs, Excerpts)
-        if is_audio and not front_end.trainable:
-            return batch._replace(inputs=batch.inputs.patches(front_end))
-        return batch
-
-    def val_dataloader(self) -> DataLoader[np.ndarray]:
-        return in_groups(self.audio.recordings["valid"])
+    def _clips(self, part: str, rows: list[int]) -> Clips:
+        module, clips = self.module, self.audio.split.parts[part]
+        labels = [clips[row].labels for row in rows]
+        targets = None if None in labels else self.audio.task.targets(labels)
+        if part == "valid" and module.stage.head:
+            if module.stage_number not in self._encoded_valid:
+                hop = module.tagger.network.patching.valid_hop
+                self._encoded_valid[module.stage_number] = self._encode(part, hop)
+            encoded = self._encoded_valid[module.stage_number]
+            return Clips([encoded[row] for row in rows], targets, are_encoded=True)
+        return Clips([self.audio.recordings[part][row] for row in rows], targets)

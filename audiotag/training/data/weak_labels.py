@@ -1,72 +1,71 @@
-"""Tagged recordings of several clips, whose tags need not hold for each of them.
+"""Weak labels: clips of several windows, whose tags need not hold for each window.
 
-Such a recording is trained as a bag: the loss is taken of its clips' highest scores, as in testing.
-All else is trained patch by patch, as in the papers. That includes a long scene, which lasts
-throughout: through its mean score it is learnt less well.
+Such a clip is trained as a bag (multiple-instance learning): the loss is taken of its windows'
+highest scores, as in testing. All else is trained patch by patch, as in the papers. That includes
+a long scene, which lasts throughout and is learnt less well through its mean score.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from audiotag.task import Task
 
-# An untrained network's highest clip is seldom the one with the sound, and it would never learn.
-# So for this share of training, a tag's bag is chosen without it.
+# An untrained network's highest window is seldom the one with the sound, so it would never learn.
+# For this share of training, a bag's windows are therefore chosen by how unusual they sound.
 COLD_START = 1 / 3
 
-# For the numbered recordings, each one's (clips, values).
-ByClip = Callable[[list[int]], Sequence[Tensor]]
+# For the numbered clips, each one's (windows, values).
+ByWindow = Callable[[list[int]], Sequence[Tensor]]
 
 
 class Bags:
-    """`clip_counts` and `targets` are by recording; patches are numbered clip by clip.
-
-    `peaks` gives each clip's highest value of each feature.
-    """
+    """`window_counts` and `targets` are by clip. Patches are numbered window by window."""
 
     def __init__(
-        self,
-        task: Task,
-        clip_counts: list[int],
-        targets: Tensor,
-        per_window: int,
-        peaks: ByClip,
+        self, task: Task, window_counts: list[int], targets: Tensor, per_window: int
     ) -> None:
-        self.task, self.targets, self.peaks = task, targets, peaks
-        self.patches = (
-            torch.arange(sum(clip_counts) * per_window).view(-1, per_window).split(clip_counts)
-        )
-        is_bag = [task.kind == "tags" and count > 1 for count in clip_counts]
-        lone = [clips.flatten() for clips, bag in zip(self.patches, is_bag, strict=True) if not bag]
-        self.singles = torch.cat(lone) if lone else torch.empty(0, dtype=torch.long)
-        self.short = [row for row, count in enumerate(clip_counts) if is_bag[row] and count == 2]
-        self.long = [row for row, count in enumerate(clip_counts) if is_bag[row] and count > 2]
+        self.task, self.targets, self.per_window = task, targets, per_window
+        numbers = torch.arange(sum(window_counts) * per_window).view(-1, per_window)
+        self.patches = numbers.split(window_counts)  # (windows, patches) for each clip
+        counts = torch.tensor(window_counts)
+        is_bag = (counts > 1) & task.weak_labels
+        self.singles = numbers[~is_bag.repeat_interleave(counts)].flatten()
+        self.short = (is_bag & (counts == 2)).nonzero().flatten().tolist()
+        self.long = (is_bag & (counts > 2)).nonzero().flatten().tolist()
+        self.novelty: list[Tensor] = []  # (windows,) for each long clip
         rows, classes = targets.nonzero().T
-        weights = torch.tensor(clip_counts).float()[rows]
-        self.class_shares = classes.bincount(weights, targets.shape[1]).float() / sum(clip_counts)
+        windows_by_class = classes.bincount(counts[rows].float(), targets.shape[1])
+        self.class_shares = windows_by_class.float() / sum(window_counts)
 
-    def draw(self, progress: float, score: ByClip) -> list[Tensor]:
+    @property
+    def largest_sizes(self) -> list[int]:
+        """The most patches that `draw` puts in each bag."""
+        long = [min(len(self.patches[r]), _tag_count(self.targets[r]) + 2) for r in self.long]
+        return [windows * self.per_window for windows in [2] * len(self.short) + long]
+
+    def draw(self, progress: float, peaks: ByWindow, score: ByWindow) -> list[Tensor]:
         """An epoch's bags, each as its patches' numbers. `progress` runs from 0 to 1.
 
-        A maximum depends only on the highest clips, which `score` finds, so only those are taken.
+        A maximum depends only on the highest windows, which `score` finds, so only those are
+        taken. `peaks` gives each window's highest value of each feature.
         """
         bags = [self.patches[row] for row in self.short]
         if self.long:
+            self.novelty = self.novelty or [novelty_of(values) for values in peaks(self.long)]
             scores = [None] * len(self.long) if progress < COLD_START else score(self.long)
             for row, novelty, found in zip(self.long, self.novelty, scores, strict=True):
                 bags.append(self.patches[row][_choose(novelty, found, self.targets[row].bool())])
-        return [clips.flatten() for clips in bags]
+        return [windows.flatten() for windows in bags]
 
-    @cached_property
-    def novelty(self) -> list[Tensor]:
-        return [novelty_of(peaks) for peaks in self.peaks(self.long)]
+
+def _tag_count(present: Tensor) -> int:
+    return max(1, int(present.sum()))
 
 
 def rises_of(peaks: Tensor) -> Tensor:
-    """(clips, features): how far each clip's peaks lie above those of the recording's usual clip"""
+    """(windows, features): how far each window's peaks lie above those of the usual window"""
     return (peaks - peaks.median(0).values).relu()
 
 
@@ -75,8 +74,8 @@ def novelty_of(peaks: Tensor) -> Tensor:
 
 
 def _choose(novelty: Tensor, scores: Tensor | None, present: Tensor) -> Tensor:
-    """Each present tag, novelty, and the absent tags together take turns to pick a clip."""
-    tags = max(1, int(present.sum()))
+    """Each present tag, novelty, and the absent tags together take turns to pick a window."""
+    tags = _tag_count(present)
     if scores is None:
         return novelty.argsort(descending=True, stable=True)[: tags + 1]
     absent = (scores * ~present).amax(1, keepdim=True)
