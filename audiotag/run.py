@@ -3,7 +3,8 @@
 import sys
 
 from audiotag.config import as_user_errors
-from audiotag.sweeps.request import as_command, read_request
+from audiotag.sweeps.request import read_request
+from audiotag.utils.processes import as_command
 
 
 def main() -> None:

@@ -186,9 +186,8 @@ def folder_job(root, *overrides):
 
 def in_process(*arguments):
     """An audiotag command without the seconds that a new process takes. Returns its status."""
-    options = vars(cli.parser().parse_args(list(map(str, arguments))))
     try:
-        options.pop("command")(**options)
+        cli.run_command(list(map(str, arguments)))
     except UserError as error:
         print_error(error)
         return 1

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import audiotag
+from audiotag import cli
 from audiotag.config import CONF, compose
 from audiotag.sweeps.request import read_request
 from tests.helpers import (
@@ -19,6 +20,7 @@ from tests.helpers import (
     TINY,
     TINY_CGRNN,
     audiotag_command,
+    in_process,
     noise,
     read_rows,
     run_command,
@@ -144,3 +146,53 @@ def test_each_table_is_the_published_experiment(monkeypatch, table, jobs, last):
     request = read_request(["--config-dir", str(PROJECT / "experiments/conf"), f"+table={table}"])
     assert len(request.configs) == jobs
     assert request.configs[-1] | HOW_ASKED == compose(last) | HOW_ASKED
+
+
+def test_help_imports_no_slow_library():
+    script = "import sys, audiotag.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"torch", "numpy", "pydantic", "rich"} & set(loaded)
+
+
+@pytest.mark.parametrize("command", [[], *([name] for name in cli.commands.commands)])
+def test_every_command_has_help(command, capsys):
+    assert in_process(*command, "-h") == 0
+    assert capsys.readouterr().out.startswith(" ".join(["Usage: audiotag", *command]))
+
+
+@pytest.mark.parametrize(
+    "command", ["", "train", "predict model.pt", "report --split all", "dashboard features"]
+)
+def test_wrong_usage_has_status_two(command, capsys):
+    assert in_process(*command.split()) == 2
+    assert "Usage: audiotag" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("check in", {"plot": None}),
+        ("check in --plot", {"plot": Path("features.png")}),
+        ("check in --plot --sr 8000", {"plot": Path("features.png"), "sr": 8000}),
+        ("check ~/in --plot a.png", {"data": Path.home() / "in", "plot": Path("a.png")}),
+        (
+            "predict run a --output=~/a.csv b --output b.txt",
+            {"paths": (Path("a"), Path("b")), "output": (Path.home() / "a.csv", Path("b.txt"))},
+        ),
+        (
+            "prepare -m ~logger -cd here --cfg=job +a=1,2",
+            {"overrides": ("-m", "~logger", "-cd", "here", "--cfg=job", "+a=1,2")},
+        ),
+    ],
+)
+def test_arguments_reach_the_command(monkeypatch, command, expected):
+    received = {}
+    monkeypatch.setattr(cli.commands.commands[command.split()[0]], "callback", received.update)
+    assert in_process(*command.split()) == 0
+    assert {name: received[name] for name in expected} == expected
+
+
+def test_dashboard_takes_several_keys_after_one_option(monkeypatch, capsys):
+    monkeypatch.setattr("audiotag.tracking.dashboard.save_dashboard", lambda *given: given)
+    assert in_process("dashboard", "--by", "model", "seed", "--sweep", "s") == 0
+    assert capsys.readouterr().out == "(None, 'audiotag', 's', ['model', 'seed'])\n"

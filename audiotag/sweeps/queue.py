@@ -3,9 +3,9 @@
 import subprocess
 
 from audiotag.errors import UserError
-from audiotag.sweeps.tickets import State
+from audiotag.sweeps.tickets import State, Status
 
-ENDING = State("running", "ending, or about to be requeued")
+ENDING = State(Status.RUNNING, "ending, or about to be requeued")
 
 
 def read_queue() -> dict[str, State]:
@@ -20,8 +20,10 @@ def read_queue() -> dict[str, State]:
     queue = {}
     for line in listed.splitlines():
         job, state, reason = line.split("|", 2)
-        waiting = State("queued", f"Slurm job {job}: {state.lower()} ({reason})")
-        queue[job] = {"RUNNING": State("running", "starting"), "COMPLETING": ENDING}.get(
-            state, waiting
-        )
+        if state == "RUNNING":
+            queue[job] = State(Status.RUNNING, "starting")
+        elif state == "COMPLETING":
+            queue[job] = ENDING
+        else:
+            queue[job] = State(Status.QUEUED, f"Slurm job {job}: {state.lower()} ({reason})")
     return queue

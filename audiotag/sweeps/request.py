@@ -1,18 +1,12 @@
-"""From a command line to the configs that Hydra composes, and from a mistake to an exit status."""
+"""From a command line to the configs that Hydra composes."""
 
-import atexit
-import gc
-import io
 import os
-import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from audiotag.errors import UserError, print_error
-from audiotag.utils.processes import Terminated, raise_on_sigterm
+from audiotag.errors import UserError
 
 
 @dataclass
@@ -57,31 +51,3 @@ def read_request(arguments: Sequence[str]) -> Request:
     with as_user_errors():
         gather()
     return request
-
-
-@contextmanager
-def as_command(when_stopped: str | None = "") -> Iterator[None]:
-    """Mistakes and signals end the process in a few lines, with a failing status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # class names, in any locale
-    raise_on_sigterm()
-    # The libraries hold a million objects, which Python would walk as they load and at exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    try:
-        yield
-    except UserError as error:
-        print_error(error)
-        sys.exit(1)
-    except BrokenPipeError:  # such as `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except OSError as error:
-        if error.errno is None:
-            raise
-        print_error(f"{error.filename}: {error.strerror}." if error.filename else error.strerror)
-        sys.exit(1)
-    except (KeyboardInterrupt, Terminated) as stop:
-        if when_stopped is not None:
-            print(f"\nInterrupted. {when_stopped}".rstrip(), file=sys.stderr)
-        sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))

@@ -17,7 +17,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from audiotag.errors import UserError
 from audiotag.sweeps.queue import ENDING, read_queue
-from audiotag.sweeps.tickets import Ticket, tally
+from audiotag.sweeps.tickets import Status, Ticket, tally
 from audiotag.sweeps.worker import Order, work
 from audiotag.utils.console import console
 
@@ -168,7 +168,7 @@ class Slurm:
                 if line != shown:
                     console.print(f"{time.strftime('%H:%M:%S')}  {line}")
                     shown = line
-                if not counts["queued"] + counts["running"]:
+                if not counts[Status.QUEUED] and not counts[Status.RUNNING]:
                     break
             time.sleep(min(1 + poll / 10, MAX_POLL_SECONDS))
         return True

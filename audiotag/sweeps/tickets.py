@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,33 +17,46 @@ from audiotag.utils.locks import is_locked
 RECORDS = ".hydra"  # inside the output folder
 
 
+class Status(StrEnum):
+    FINISHED = "finished"
+    RUNNING = "running"
+    QUEUED = "queued"  # in Slurm
+    WAITING = "waiting"  # for its turn in a local sweep
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
 class State(NamedTuple):
-    word: str  # finished, running, queued, waiting, failed or stopped
+    word: Status
     detail: str = ""
 
+    @property
+    def needs_restart(self) -> bool:
+        return self.word in (Status.FAILED, Status.STOPPED)
 
-def tally(counts: Counter[str]) -> str:
+
+def tally(counts: Counter[Status]) -> str:
     """Such as `2 finished, 1 running`."""
     return ", ".join(f"{number} {word}" for word, number in sorted(counts.items()))
 
 
 def run_state(run: RunFolder) -> State:
     if run.finished and not is_locked(run.path) and (damage := run.damage()):
-        return State("failed", f"{damage}.")
+        return State(Status.FAILED, f"{damage}.")
     history = run.read_history()
     epoch = f"epoch {history[-1]['epoch']}" if history else ""
     if history and history[-1]["stage"] > 1:
         epoch += f" of stage {history[-1]['stage']}"
     if is_locked(run.path):
-        return State("running", epoch and f"has done {epoch}")
+        return State(Status.RUNNING, f"has done {epoch}" if epoch else "")
     if run.error.exists():
-        return State("failed", _read(run.error))
+        return State(Status.FAILED, _read(run.error))
     if not run.finished:
-        return State("stopped", epoch and f"after {epoch}")
+        return State(Status.STOPPED, f"after {epoch}" if epoch else "")
     record = run.read_record()
     if record.score is None:
-        return State("finished", "")
-    return State("finished", f"{METRICS[record.metric].title} {record.score:.3f}")
+        return State(Status.FINISHED)
+    return State(Status.FINISHED, f"{METRICS[record.metric].title} {record.score:.3f}")
 
 
 @dataclass(frozen=True)
@@ -75,12 +89,12 @@ class Ticket:
 
     def state(self, queue: Mapping[str, State]) -> State:
         """`queue` is what Slurm says of its jobs."""
-        state = run_state(self.run) if self.run else State("stopped")
-        if state.word in ("finished", "running"):
+        state = run_state(self.run) if self.run else State(Status.STOPPED)
+        if state.word in (Status.FINISHED, Status.RUNNING):
             return state
         if self.field("slurm_id") in queue:
             return queue[self.field("slurm_id")]
-        return State("failed", error) if (error := self.field("error")) else state
+        return State(Status.FAILED, error) if (error := self.field("error")) else state
 
 
 @dataclass(frozen=True)
@@ -93,9 +107,21 @@ class SweepRecord:
         jobs = [(label, os.path.relpath(t.path, self.folder)) for label, t in self.tickets]
         write_text(self.folder / "sweep.json", json.dumps({"command": self.command, "jobs": jobs}))
 
+    def states(self, queue: Mapping[str, State]) -> list[tuple[str, State]]:
+        """Each job's label and state. A job that ended early also names its log."""
+        is_running, states = is_locked(self.folder), []
+        for label, ticket in self.tickets:
+            state = ticket.state(queue)
+            if state.word == Status.STOPPED and is_running:
+                state = State(Status.WAITING)
+            if state.needs_restart and (log := ticket.field("log")):
+                state = State(state.word, f"{state.detail} (see {log})".lstrip())
+            states.append((label, state))
+        return states
+
     @classmethod
     def find(cls, output: Path) -> Iterator["SweepRecord"]:
-        """The oldest first."""
+        """The sweeps below `output`, the oldest first."""
         paths = output.glob(f"**/{RECORDS}/*/sweep.json")
         for path in sorted(paths, key=lambda path: path.stat().st_mtime):
             content = json.loads(path.read_bytes())

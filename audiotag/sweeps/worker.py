@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from audiotag.errors import UserError, describe, print_error
-from audiotag.sweeps.request import as_command
-from audiotag.utils.processes import end_with_parent
+from audiotag.utils.processes import as_command, end_with_parent
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,18 @@
 """Ending processes: ours on SIGTERM, and those that we start along with us."""
 
+import atexit
+import gc
+import io
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from audiotag.errors import UserError, print_error
 
 
 class Terminated(BaseException):
@@ -28,3 +36,31 @@ def end_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+@contextmanager
+def as_command(when_stopped: str | None = "") -> Iterator[None]:
+    """Mistakes and signals end the process in a few lines, with a failing status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # class names, in any locale
+    raise_on_sigterm()
+    # The libraries hold a million objects, which Python would walk as they load and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    except UserError as error:
+        print_error(error)
+        sys.exit(1)
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        print_error(f"{error.filename}: {error.strerror}." if error.filename else error.strerror)
+        sys.exit(1)
+    except (KeyboardInterrupt, Terminated) as stop:
+        if when_stopped is not None:
+            print(f"\nInterrupted. {when_stopped}".rstrip(), file=sys.stderr)
+        sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audiotag import UserError
+from audiotag.cli.user_data import corpus_from_options
 from audiotag.corpora.user.folder import Folder
 from audiotag.corpora.user.manifest import Manifest
-from audiotag.corpora.user.options import corpus_from_options
 from tests.helpers import (
     PITCHES,
     call,

@@ -45,7 +45,7 @@ def as_options(message: object) -> str:
 
 
 @contextmanager
-def in_options() -> Iterator[None]:
+def keys_as_options() -> Iterator[None]:
     try:
         yield
     except UserError as error:

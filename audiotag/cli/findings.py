@@ -1,4 +1,4 @@
-"""`audiotag check`: what a user's data holds, and what is wrong with it."""
+"""What `audiotag check` finds in a user's data, and how it prints that."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -8,8 +8,8 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
+from audiotag.cli.user_data import as_options
 from audiotag.corpora.user.corpus import UserCorpus
-from audiotag.corpora.user.options import as_options
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import MAX_LISTED
 from audiotag.data.splits import Split
@@ -19,7 +19,7 @@ from audiotag.utils.console import console, print_whole
 FEW_GROUPS = 5
 
 
-class Check:
+class Findings:
     """Goes as far as training would before its first step, for the default fold."""
 
     def __init__(self, corpus: UserCorpus, rate: int | None) -> None:
@@ -147,7 +147,7 @@ class Check:
             if len({clip.labels for clip in clips}) > 1
         ]
 
-    def clip_named(self, name: str | None) -> Clip:
+    def clip_to_plot(self, name: str | None) -> Clip:
         """By default the first with something to show: stereo if there is one, and not silent."""
         if name is None:
             facts = self.facts

@@ -1,0 +1,34 @@
+"""`audiotag export`"""
+
+from pathlib import Path
+
+import click
+
+from audiotag.cli import options
+from audiotag.errors import UserError
+
+
+@click.command()
+@options.model
+@click.argument("file", metavar="FILE.onnx", type=options.path)
+@options.overwrite
+def export(model: Path, precision: float | None, trust: bool, file: Path, overwrite: bool) -> None:
+    """Write a model, with its front end, as one ONNX file.
+
+    MODEL is a run folder, or its model.pt.
+    """
+    from audiotag.inference.export import export_onnx
+    from audiotag.inference.model_file import load_model, model_path
+    from audiotag.runs.output_guard import OutputGuard
+
+    guard = OutputGuard("export", overwrite, [model_path(model)])
+    guard.claim([file])
+    if file.suffix.lower() != ".onnx":
+        raise UserError(f"{file}: the name must end in .onnx.")
+    tagger = load_model(model, trust, precision)
+    with guard.open(file) as opened:
+        difference = export_onnx(tagger, opened)
+    shape = f"(batch, {tagger.front_end.channels}, {tagger.front_end.window_samples})"
+    classes = len(tagger.classes)
+    print(f"Wrote {file}: float32 {shape} at {tagger.sample_rate} Hz -> (batch, {classes})")
+    print(f"onnxruntime agrees with PyTorch to {difference:.0e}.")
