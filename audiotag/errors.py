@@ -6,7 +6,14 @@ from collections.abc import Iterable, Sequence
 
 
 class UserError(Exception):
-    """Names the file or key at fault and the remedy. Commands print it without a traceback."""
+    """Names the file or key at fault and the remedy. Commands print it without a traceback.
+
+    `key` is the config key at fault, such as `data.root`, for code that handles the error.
+    """
+
+    def __init__(self, message: str, *, key: str | None = None) -> None:
+        super().__init__(message)
+        self.key = key
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -28,6 +28,11 @@ class Contents:
     other_folders: dict[Path, str] = field(default_factory=dict)
     unreachable: dict[Path, str] = field(default_factory=dict)  # these may hold audio
 
+    @property
+    def not_audio(self) -> list[Path]:
+        """The other files, without the hidden ones."""
+        return [path for path, reason in self.other_files.items() if reason == NOT_AUDIO]
+
 
 def has_audio_suffix(name: str) -> bool:
     return name.lower().endswith(AUDIO_SUFFIXES) and name.lower() not in AUDIO_SUFFIXES

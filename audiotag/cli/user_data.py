@@ -29,6 +29,7 @@ def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCo
     )
     if data.is_dir() and given.keys() <= for_folders and not names_a_column:
         folder = Folder(**checked_arguments("data", Folder, given | {"root": str(data)}))
+        folder.is_command_argument = True
         with suppress(OnlyTables):
             _ = folder.listing
             return folder
@@ -37,11 +38,9 @@ def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCo
     return Manifest(**checked_arguments("data", Manifest, given | {"path": str(data)}))
 
 
-def as_options(message: object) -> str:
-    text = re.sub(r" To answer, use data=manifest .*?(?= To take)", "", str(message))
-    text = text.replace("use data=manifest data.path=FILE", "give it in place of the folder")
-    text = re.sub(r"^data\.(path|root)=", "", text)
-    return re.sub(r"(?<![\w/.])(?:data|features)\.(\w+)=", r"--\1=", text)
+def as_options(message: str) -> str:
+    """Spells the keys in a message as options: `data.label=` becomes `--label=`."""
+    return re.sub(r"(?<![\w/.])(?:data|features)\.(\w+)=", r"--\1=", message)
 
 
 @contextmanager
@@ -49,7 +48,9 @@ def keys_as_options() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(as_options(error)) from None
+        # The command takes the table as an argument, so this one key has no option.
+        message = str(error).removeprefix("data.path=") if error.key == "data.path" else str(error)
+        raise UserError(as_options(message), key=error.key) from None
 
 
 def training_command(

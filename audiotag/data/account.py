@@ -60,8 +60,7 @@ class Account:
 
     def remark(self, kind: Kind, name: str, text: str) -> None:
         outcome, detail = self.entries[kind, name]
-        if text not in detail:
-            self.entries[kind, name] = Entry(outcome, f"{detail}; {text}")
+        self.entries[kind, name] = Entry(outcome, f"{detail}; {text}")
 
     def add_split(self, kind: Kind, origins: Mapping[Clip, str], split: Split) -> None:
         """`origins` names the item that each clip came from. One may have been cut into several."""

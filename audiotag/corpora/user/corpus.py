@@ -311,14 +311,15 @@ class UserCorpus(Corpus):
         if split:
             account.add_split(listing.unit, {clip: clip.origin for clip in self.clips}, split)
         for clip, fault in faults.items():
-            account.leave_out(listing.unit, [clip.origin], as_reason(fault, clip.path))
+            reason = as_reason(fault, clip.path)
+            account.leave_out(listing.unit, [clip.origin], reason)
             if clip.path not in facts:
-                account.leave_out(
-                    "file", [posixpath.normpath(clip.file)], as_reason(fault, clip.path)
-                )
-        for clip in listing.clips:
-            if clip.path in facts and facts[clip.path].note:
-                account.remark("file", posixpath.normpath(clip.file), facts[clip.path].note)
+                account.leave_out("file", [posixpath.normpath(clip.file)], reason)
+        readable = (clip for clip in listing.clips if clip.path in facts)
+        notes = {posixpath.normpath(clip.file): facts[clip.path].note for clip in readable}
+        for file, note in notes.items():
+            if note:
+                account.remark("file", file, note)
         return account
 
     def idle_keys(self, fold: str) -> dict[str, str]:

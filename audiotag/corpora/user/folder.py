@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from audiotag.audio.finding import NOT_AUDIO, Contents, find_audio
+from audiotag.audio.finding import Contents, find_audio
 from audiotag.corpora.user.beside_folders import ask_about_groups_in_tables, parts_in_lists
 from audiotag.corpora.user.corpus import Listing, UserCorpus
 from audiotag.corpora.user.labels import Labels, labels_of_folders
@@ -34,6 +34,9 @@ class Folder(UserCorpus):
     fold: Literal["none"] | None = None
     layout: str | None = None
 
+    # Whether it was given to `check` or `evaluate`, where advice about `data=` does not apply.
+    is_command_argument = False
+
     @property
     def title(self) -> str:
         return as_text(self.folder.name)
@@ -42,7 +45,7 @@ class Folder(UserCorpus):
         if self.root is None:
             raise UserError("data=folder needs a folder with one for each class: data.root=DIR.")
         if not Path(self.root).expanduser().is_dir():
-            raise UserError(f"data.root={self.root} is not a folder.")
+            raise UserError(f"data.root={self.root} is not a folder.", key="data.root")
         return Path(self.root).expanduser()
 
     def list_clips(self) -> Listing:
@@ -111,7 +114,7 @@ class Folder(UserCorpus):
         stems = {path.stem for path in contents.audio}
         return {
             self._name(path): path
-            for path in _visible(contents)
+            for path in contents.not_audio
             if not {path.stem, path.name.split(".")[0]} & stems and not is_a_runs_file(path)
         }
 
@@ -130,7 +133,7 @@ class Folder(UserCorpus):
         # A whole class may be in a format that cannot be read, so such folders are named too.
         with_audio = {path.parent for path in contents.audio}
         with_audio |= {parent for folder in with_audio for parent in folder.parents}
-        with_files = {path.parent for path in _visible(contents)}
+        with_files = {path.parent for path in contents.not_audio}
         for folder in sorted(with_files - with_audio - {self.folder}):
             account.leave_out("folder", [self._name(folder)], "holds no audio")
         return account
@@ -173,35 +176,37 @@ class Folder(UserCorpus):
             listing = manifest.list_tables(tables)
             if listing.clips:
                 if listing.account.questions:
-                    listing.account.questions[-1] += (
-                        f" To answer, use data=manifest data.path={self.root}. To take the labels "
-                        f"from the folders instead, add data.ignore={tables[0].name}."
-                    )
+                    listing.account.questions[-1] += f" {self._advice_on_metadata(tables[0])}"
                 return listing
         return None
 
+    def _advice_on_metadata(self, table: Path) -> str:
+        advice = f"To take the labels from the folders instead, add data.ignore={table.name}."
+        if self.is_command_argument:
+            return advice
+        return f"To answer, use data=manifest data.path={self.root}. {advice}"
+
     def _no_classes(self, found: str, contents: Contents) -> UserError:
         tables = _tables(contents)
-        table = (
-            "FILE"
-            if not tables
-            else self.root
-            if len(tables) > 1
-            else Path(self.root or "", self._name(tables[0]))
-        )
+        if len(tables) == 1:
+            table = str(Path(self.root or "", self._name(tables[0])))
+        else:
+            table = str(self.root) if tables else "FILE"
+        if self.is_command_argument:
+            folder, remedy = self.root, "give it in place of the folder"
+        else:
+            folder, remedy = f"data.root={self.root}", f"use data=manifest data.path={table}"
         faults = "".join(f" {fault}." for fault in list(contents.unreachable.values())[:3])
-        return (OnlyTables if tables else UserError)(
-            f"data.root={self.root} needs a folder of audio files for each class, and has {found}."
-            f"{faults} If a table holds the labels, use data=manifest data.path={table}."
+        message = (
+            f"{folder} needs a folder of audio files for each class, and has {found}.{faults} "
+            f"If a table holds the labels, {remedy}."
         )
-
-
-def _visible(contents: Contents) -> list[Path]:
-    return [path for path, reason in contents.other_files.items() if reason == NOT_AUDIO]
+        error_type = OnlyTables if tables else UserError
+        return error_type(message, key="data.root")
 
 
 def _tables(contents: Contents) -> list[Path]:
-    return [path for path in _visible(contents) if path.suffix.lower() in TABLE_SUFFIXES]
+    return [path for path in contents.not_audio if path.suffix.lower() in TABLE_SUFFIXES]
 
 
 def _in_folders(paths: dict[str, Path], account: Account) -> dict[str, Path]:

@@ -43,7 +43,7 @@ class Manifest(UserCorpus):
         if self.path is None:
             raise UserError("data=manifest needs a table of recordings: data.path=FILE.csv.")
         if not (path := Path(self.path).expanduser()).exists():
-            raise UserError(f"data.path={self.path} does not exist.")
+            raise UserError(f"data.path={self.path} does not exist.", key="data.path")
         return path
 
     @property
@@ -55,7 +55,7 @@ class Manifest(UserCorpus):
         beside = self.table_path if self.table_path.is_dir() else self.table_path.parent
         folder = beside if self.root is None else Path(self.root).expanduser()
         if not folder.is_dir():
-            raise UserError(f"data.root={self.root} is not a folder.")
+            raise UserError(f"data.root={self.root} is not a folder.", key="data.root")
         return folder
 
     def list_clips(self) -> Listing:
@@ -128,7 +128,9 @@ class Manifest(UserCorpus):
             except NoRecordings:
                 account.leave_out("file", [name], "not a table of recordings and their labels")
         if not tables:
-            raise NoRecordings(f"data.path={self.path} holds no table that lists recordings.")
+            raise NoRecordings(
+                f"data.path={self.path} holds no table that lists recordings.", key="data.path"
+            )
         names = [name for name, table in tables.items() for _ in table.lines]
         return Table.joined(str(self.table_path), tables), names
 

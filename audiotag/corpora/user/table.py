@@ -84,7 +84,7 @@ def read_table(
 ) -> Table:
     """Its content decides how it is read. `is_recording` is asked if no cell ends like audio."""
     if not path.is_file():
-        raise UserError(f"data.path={path} is not a file.")
+        raise UserError(f"data.path={path} is not a file.", key="data.path")
     _require_small(path, path.stat().st_size)
     readings, notes = _readings(path, encoding)
     for test in dict.fromkeys([has_audio_suffix, is_recording]):

@@ -281,3 +281,15 @@ def test_check_names_a_recording_with_two_labels_and_a_class_that_is_only_tested
     assert in_process("check", tmp_path) == 0
     printed = capsys.readouterr().out
     assert "with different labels" in printed and "No training clip has whistle" in printed
+
+
+def test_advice_is_spelt_for_the_command_that_gives_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_wav(tmp_path / "in/0.wav", noise(1, 800))
+    with pytest.raises(UserError, match=r"^data\.root=in needs .* data=manifest") as raised:
+        _ = Folder(root="in").listing
+    assert raised.value.key == "data.root"
+    assert in_process("check", "in") == 1
+    assert re.match("Error: in needs .* in place of the folder", capsys.readouterr().err)
+    assert in_process("check", "in", "--label=bird") == 1
+    assert capsys.readouterr().err.startswith("Error: in holds no table")
