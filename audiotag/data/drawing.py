@@ -70,13 +70,22 @@ class _Draw:
             while self._move_one(members, weights):
                 pass
             free = ~self.is_settled[members]
-            if len(members) == 1 and free[0] and self.parts[members[0]] == 0:
+            in_first_part = (self.parts[members] == 0).any()
+            if len(members) == 1 and free[0] and in_first_part:  # training needs its only group
                 self.parts[members] = 1 + self.distances[members, 1:].argmin()
-            elif len(members) >= groups_for_first_part and self.parts[members].all() and free.any():
-                crowding = np.bincount(self.parts[members])[self.parts[members]]
-                order = np.lexsort([self.distances[members, 0], weights, crowding == 1, ~free])
-                self.parts[members[order[0]]] = 0
+            elif len(members) >= groups_for_first_part and not in_first_part and free.any():
+                self.parts[self._group_for_first_part(members, weights)] = 0
             self.is_settled[members] = True
+
+    def _group_for_first_part(self, members: np.ndarray, weights: np.ndarray) -> int:
+        """Which of a class's groups to move to the first part, which has none of them.
+
+        In order of importance, it should not be settled, not be the class's only group in its
+        part, be small, and be near to the first part.
+        """
+        is_alone = np.bincount(self.parts[members])[self.parts[members]] == 1
+        criteria = [self.is_settled[members], is_alone, weights, self.distances[members, 0]]
+        return members[_lowest(criteria)]
 
     def _move_one(self, members: np.ndarray, weights: np.ndarray) -> bool:
         """Moves a group to the part that lacks the class most, if that is needed and helps."""
@@ -99,5 +108,10 @@ class _Draw:
             sizes = np.bincount(self.parts, minlength=len(self.shares))
             if not sizes[part]:
                 spare = np.flatnonzero(sizes[self.parts] > 1)
-                order = np.lexsort([self.distances[spare, part], self.parts[spare] == 0])
-                self.parts[spare[order[0]]] = part
+                is_in_first_part = self.parts[spare] == 0  # which gives up a group last
+                self.parts[spare[_lowest([is_in_first_part, self.distances[spare, part]])]] = part
+
+
+def _lowest(criteria: list[np.ndarray]) -> int:
+    """The index that is lowest in the first criterion. Each later one breaks ties."""
+    return int(np.lexsort(criteria[::-1])[0])

@@ -17,7 +17,7 @@ from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.user.bandwidth import Mismatch, find_mismatch, rate_questions
 from audiotag.corpora.user.grouping import Grouping
 from audiotag.corpora.user.labels import rival_spellings
-from audiotag.corpora.user.names import spelling, words
+from audiotag.corpora.user.names import fold_order, spelling, words
 from audiotag.corpora.user.parts import PartKeys, Parts, Role, role_of, settle_parts
 from audiotag.data.account import Account, Kind
 from audiotag.data.clips import Clip
@@ -199,7 +199,7 @@ class UserCorpus(Corpus):
         if self.listing.parts.folds:
             self.listing.account.require_answers()
             return self.listing.parts
-        drawn = tuple(sorted({str(clip.fold) for clip in self.clips}))
+        drawn = tuple(sorted({str(clip.fold) for clip in self.clips}, key=fold_order))
         return Parts(folds=drawn, rotating=drawn)
 
     @property

@@ -61,14 +61,21 @@ class Grouping:
                 if clip.group:
                     sets.merge(source, clip.group)
             joined = [sets[source] for source in joined]
-        # The user's name for the group if there is one, or else one of its files'.
-        first: dict[Hashable, tuple[bool, str, str]] = {}
-        for member, clip in zip(joined, clips, strict=True):
-            file = posixpath.normpath(clip.file)
-            own = (not clip.group, clip.group or self._without_class(file), clip.group or file)
-            first[member] = min(own, first.get(member, own))
-        self.keys |= {name: key for _, key, name in first.values()}
-        return [replace(clip, group=first[m][2]) for m, clip in zip(joined, clips, strict=True)]
+        members = defaultdict(list)
+        for group, clip in zip(joined, clips, strict=True):
+            members[group].append(clip)
+        names = {}
+        for group, its_clips in members.items():
+            key, name = self._key_and_name(its_clips)
+            self.keys[name], names[group] = key, name
+        return [replace(clip, group=names[g]) for g, clip in zip(joined, clips, strict=True)]
+
+    def _key_and_name(self, clips: Sequence[Clip]) -> tuple[str, str]:
+        """A group takes the first of the user's names for it, or else its first file's name."""
+        if given := [clip.group for clip in clips if clip.group]:
+            return min(given), min(given)
+        files = {posixpath.normpath(clip.file) for clip in clips}
+        return min((self._without_class(file), file) for file in files)
 
     def _without_class(self, file: str) -> str:
         *folders, name = posixpath.splitext(file)[0].split("/")

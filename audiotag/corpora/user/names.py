@@ -15,6 +15,11 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\d+|[^\W\d_]+", spaced.casefold()))
 
 
+def fold_order(name: str) -> tuple[list[str], str]:
+    """The key that sorts folds' names: `2` before `10`, `fold2` before `fold10`, numbers first."""
+    return [word.zfill(12) if word.isdecimal() else word for word in words(name)], name
+
+
 def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 

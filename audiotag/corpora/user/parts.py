@@ -12,7 +12,15 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from audiotag.corpora.user.names import are_numbered, pick, spelling, whole_number, word_set, words
+from audiotag.corpora.user.names import (
+    are_numbered,
+    fold_order,
+    pick,
+    spelling,
+    whole_number,
+    word_set,
+    words,
+)
 from audiotag.errors import UserError, some
 
 
@@ -85,24 +93,33 @@ def settle_parts(sizes: Counter[str], keys: PartKeys, where: str, are_folds: boo
     if not rotating:
         _require_training(roles, sizes, where)
 
-    fold_of: dict[str, str] = {}
-    spelt: dict[object, str] = {}
-    for name in sorted(sizes):
-        if roles[name] in (Role.TRAIN, Role.VALID):
-            fold_of[name] = str(roles[name])
-        elif roles[name] != Role.UNUSED:
-            own = tuple(int(w) if w.isdecimal() else w for w in words(whole_number(name)))
-            is_test = roles[name] and {*own} - FILLER <= {"test", "testing", "testset"}
-            key = name.startswith("-"), own
-            fold_of[name] = "test" if is_test else spelt.setdefault(key, whole_number(name))
-
-    in_turn = sorted({fold_of[name] for name in rotating}, key=_natural_order)
+    fold_of = _fold_names(roles)
+    in_turn = sorted({fold_of[name] for name in rotating}, key=fold_order)
     tests = sorted({fold_of[name] for name in fold_of if roles[name] == Role.TEST})
     others = sorted({fold_of[name] for name in unknown} - {*in_turn, *tests})
     valid = ["valid"] if Role.VALID in roles.values() else []
-    first = _default_test(tests, [] if in_turn else others, keys, fold_of, where)
-    folds = tuple(dict.fromkeys([*first, *tests, *in_turn, *valid, *others]))
-    return Parts(fold_of, folds, tuple(in_turn), frozenset(others) - {*first})
+    # Without a default test part, the first of these folds is scored: a cross-validation fold if
+    # there is one, or else the validation part.
+    default = _default_test(tests, [] if in_turn else others, keys, fold_of, where)
+    folds = tuple(dict.fromkeys([*default, *tests, *in_turn, *valid, *others]))
+    return Parts(fold_of, folds, tuple(in_turn), frozenset(others) - {*default})
+
+
+def _fold_names(roles: Mapping[str, Role | None]) -> dict[str, str]:
+    """Each used part's name as a fold. Spellings such as `Fold 1` and `fold01` get one name."""
+    fold_of: dict[str, str] = {}
+    first_spelling: dict[object, str] = {}
+    for name, role in sorted(roles.items()):
+        if role in (Role.TRAIN, Role.VALID):
+            fold_of[name] = str(role)
+        elif role != Role.UNUSED:
+            own = tuple(int(w) if w.isdecimal() else w for w in words(whole_number(name)))
+            if role and set(own) - FILLER <= {"test", "testing", "testset"}:
+                fold_of[name] = "test"
+            else:
+                is_negative = name.startswith("-")
+                fold_of[name] = first_spelling.setdefault((is_negative, own), whole_number(name))
+    return fold_of
 
 
 def _roles(sizes: Counter[str], keys: PartKeys, where: str) -> dict[str, Role | None]:
@@ -169,7 +186,8 @@ def _rotating(
 def _require_training(roles: Mapping[str, Role | None], sizes: Counter[str], where: str) -> None:
     if Role.TRAIN not in roles.values():
         parts = some([f"{name} ({size})" for name, size in sizes.most_common()], MOST_PARTS)
-        largest = min(sizes, key=lambda name: (roles[name] is not None, -sizes[name], name))
+        candidates = [name for name in sizes if roles[name] is None] or list(sizes)
+        largest = max(sorted(candidates), key=lambda name: sizes[name])
         raise UserError(
             f"{where} has the parts {parts}, and none is clearly for training. Say which is, as in "
             f"data.train={largest}; data.valid and data.test name the others. To test each part in "
@@ -191,10 +209,6 @@ def _default_test(
             f"data.test={others[0]}, and with data.valid=NAME if one is for validation."
         )
     return others
-
-
-def _natural_order(name: str) -> list[str]:
-    return [word.zfill(12) if word.isdecimal() else word for word in words(name)]
 
 
 class Verdict(StrEnum):

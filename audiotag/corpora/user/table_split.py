@@ -136,7 +136,8 @@ class TableSplit:
 
     def _with_marks(self, names: list[str]) -> list[str]:
         """A row with several marks goes into the part that is furthest from training."""
-        for column, role in sorted(self.marks.items(), key=lambda item: list(Role).index(item[1])):
+        training_first = sorted(self.marks.items(), key=lambda item: list(Role).index(item[1]))
+        for column, role in training_first:
             marked = zip(names, read_flags(self.columns.table, column), strict=True)
             names = [str(role) if is_marked else name for name, is_marked in marked]
         return names

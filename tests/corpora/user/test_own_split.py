@@ -14,6 +14,7 @@ from audiotag import UserError
 from audiotag.cli.user_data import corpus_from_options
 from audiotag.corpora.user.folder import Folder
 from audiotag.corpora.user.manifest import Manifest
+from audiotag.corpora.user.names import fold_order
 from tests.helpers import (
     PITCHES,
     call,
@@ -425,3 +426,8 @@ def test_a_remark_that_holds_rows_back_is_asked_about(flat):
         parts_of(table(flat, columns))
     assert numbers_by_part(table(flat, columns, fold="comment", train="(none)")) == LAST_THREE
     assert len(parts_of(table(flat, {"comment": lambda n: "a test tone" * (n > 6)}))) == 30
+
+
+def test_folds_are_ordered_by_their_numbers():
+    names = ["0", "2", "10", "eval", "fold2", "Fold10", "test"]
+    assert sorted(names[::-1], key=fold_order) == names
