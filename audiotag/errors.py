@@ -33,7 +33,7 @@ def listing(problems: Sequence[str], most: int = 10) -> str:
 
 
 def some(items: Sequence[str], most: int = 5, separator: str = ", ") -> str:
-    """The first few, within a sentence."""
+    """The first few items and a count of the rest, for use within a sentence."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return separator.join(items[:most]) + more
 

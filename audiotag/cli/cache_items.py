@@ -14,7 +14,7 @@ from audiotag.runs.identity import embedding_version
 from audiotag.runs.output_guard import LEDGER, read_ledger_entry
 from audiotag.utils.locks import is_locked, locked
 
-# Nothing else is deleted, since AUDIOTAG_CACHE may name a folder that has other things in it.
+# A folder with any other file is never deleted, since AUDIOTAG_CACHE may hold the user's own files.
 STORE_FILES = ("*.pack", "index", "index.json", "samples.f32", ".*")
 
 

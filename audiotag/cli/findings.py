@@ -10,6 +10,7 @@ from rich.table import Table
 
 from audiotag.cli.user_data import as_options
 from audiotag.corpora.user.corpus import UserCorpus
+from audiotag.corpora.user.names import fold_order
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import MAX_LISTED
 from audiotag.data.splits import Split
@@ -20,12 +21,12 @@ FEW_GROUPS = 5
 
 
 class Findings:
-    """Goes as far as training would before its first step, for the default fold."""
+    """Prepares the default fold as training would, and collects the problems and notes."""
 
     def __init__(self, corpus: UserCorpus, rate: int | None) -> None:
         self.corpus, self.facts = corpus, corpus.decoded.facts
         self.problems = list(corpus.listing.account.questions)
-        self.clips: list[Clip] = []  # the usable ones
+        self.clips: list[Clip] = []  # the usable clips
         self.split: Split | None = None
         self.notes: list[str] = []
         try:
@@ -37,7 +38,7 @@ class Findings:
 
     def _try_the_default_fold(self, chosen_rate: int | None) -> None:
         corpus = self.corpus
-        corpus.skip_bad = True  # bad files are listed by themselves
+        corpus.skip_bad = True  # bad files are listed separately
         fold = corpus.fold_named(None)
         split = self.split = corpus.split(fold)
         rate = chosen_rate or corpus.rate_for(fold)
@@ -49,7 +50,7 @@ class Findings:
             *split.notes(corpus.classes),
             f"Fold {fold} has {len(split.train)} training, {len(split.valid)} validation and "
             f"{len(split.test)} test clips.",
-            f"Training cuts clips of {corpus.clip_seconds_for(fold):g} s at {rate} Hz.",
+            f"Training cuts windows of {corpus.clip_seconds_for(fold):g} s at {rate} Hz.",
         ]
 
     def print(self) -> None:
@@ -103,13 +104,13 @@ class Findings:
             "set(s) of duplicates or overlapping files; a split keeps each on one side": (
                 self._relatives()
             ),
-            "recording(s) are there twice, with different labels": self._contradictions(),
-            "group(s) cross folds; training leaves out their clips beyond the tested fold": [
-                f"{group}: folds {', '.join(sorted(of))}"
-                for group, of in folds.items()
-                if len(of) > 1
+            "recording(s) occur twice, with different labels": self._contradictions(),
+            "group(s) cross folds; their clips outside the tested fold are left out of training": [
+                f"{group}: folds {', '.join(sorted(its_folds, key=fold_order))}"
+                for group, its_folds in folds.items()
+                if len(its_folds) > 1
             ],
-            f"class(es) lie in under {FEW_GROUPS} groups, too few to learn and test well": [
+            f"class(es) have fewer than {FEW_GROUPS} groups, too few to train and test well": [
                 name
                 for name, clips in self._by_class().items()
                 if len({clip.group for clip in clips}) < FEW_GROUPS
@@ -148,13 +149,11 @@ class Findings:
         ]
 
     def clip_to_plot(self, name: str | None) -> Clip:
-        """By default the first with something to show: stereo if there is one, and not silent."""
+        """The named clip. Without a name, the first that is stereo, or else not silent."""
         if name is None:
-            facts = self.facts
-            return max(
-                self.clips,
-                key=lambda c: (facts[c.path].channels_differ, not facts[c.path].is_silent),
-            )
+            stereo = [clip for clip in self.clips if self.facts[clip.path].channels_differ]
+            clips = stereo or self.clips
+            return next((clip for clip in clips if not self.facts[clip.path].is_silent), clips[0])
         for clip in self.clips:
             if name in (clip.file, clip.path.name) or Path(name).resolve() == clip.path:
                 return clip

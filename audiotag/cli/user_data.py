@@ -1,4 +1,4 @@
-"""Between the options of `check` and `evaluate`, and the keys of training."""
+"""Translates between the options of `check` and `evaluate`, and the `data` keys of training."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ from audiotag.instantiate import checked_arguments
 
 
 def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCorpus:
-    """A folder holds classes, or else tables: if it has no classes, or an option is for tables."""
+    """A folder is read as a folder of tables if it has no classes, or an option is for tables."""
     given = {key: value for key, value in options.items() if value is not None}
     if not data.exists():
         raise UserError(f"{data} does not exist.")
@@ -34,7 +34,7 @@ def corpus_from_options(data: Path, options: Mapping[str, str | None]) -> UserCo
             _ = folder.listing
             return folder
     if "layout" in given:
-        raise UserError("--layout is for a folder of classes, and the other arguments for a table.")
+        raise UserError("--layout needs a folder of classes, but the other arguments need a table.")
     return Manifest(**checked_arguments("data", Manifest, given | {"path": str(data)}))
 
 

@@ -1,4 +1,4 @@
-"""Runs a sweep on this machine, each job in a process of its own, so a crash ends only that."""
+"""Runs a sweep on this machine. Each job has its own process, so a crash ends only that job."""
 
 import multiprocessing
 import multiprocessing.connection
@@ -17,7 +17,7 @@ from audiotag.sweeps.tickets import Ticket
 from audiotag.sweeps.worker import Order, Slot, work_in
 from audiotag.utils.console import console
 
-# Imported once by a server process, of which each job is a fork.
+# The fork server imports these once, so that each job starts quickly.
 PRELOADED = ["torch", "torch._dynamo", "pytorch_lightning", "hydra", "pydantic", "soundfile"]
 BYTES_PER_JOB = 5e9
 
@@ -37,7 +37,7 @@ class Serial:
     def start(self, orders: list[Order], total: int, code: Path) -> None:
         context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
         context.set_forkserver_preload(PRELOADED)
-        sys.path.insert(0, str(code))  # children inherit it; all that we need is imported
+        sys.path.insert(0, str(code))  # for the jobs; this process has finished importing
         waiting, free = list(enumerate(orders, 1)), self.slots(orders, total)
         running: dict[Any, tuple[Any, Order, Slot]] = {}
         try:
@@ -77,7 +77,7 @@ class Serial:
 
 @dataclass
 class Parallel(Serial):
-    """Shares out the GPUs, or else the cores."""
+    """Several jobs at a time, which share the GPUs, or the cores if there is no GPU."""
 
     jobs_per_gpu: PositiveInt
     jobs: PositiveInt | None
@@ -100,7 +100,8 @@ class Parallel(Serial):
             count = min(len(gpus) * self.jobs_per_gpu, self.jobs or total)
         else:
             count = self.jobs or min(cores, int(psutil.virtual_memory().total / BYTES_PER_JOB))
-        # Not by the jobs that are left: a resumed job needs its threads to end with its scores.
+        # Count all jobs, not only those that are left. A resumed job needs the same number of
+        # threads as before, or its scores would differ.
         count = max(1, min(count, total))
         threads = max(1, cores // count)
         return [Slot(threads, gpus[n % len(gpus)] if gpus else None) for n in range(count)]

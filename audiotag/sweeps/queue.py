@@ -1,4 +1,4 @@
-"""What Slurm says of the user's jobs."""
+"""Reads the state of the user's jobs from Slurm."""
 
 import subprocess
 
@@ -9,7 +9,7 @@ ENDING = State(Status.RUNNING, "ending, or about to be requeued")
 
 
 def read_queue() -> dict[str, State]:
-    """By job id. Not from sacct, since many clusters keep no accounts."""
+    """Each job's state, by its id. Uses squeue, because many clusters do not provide sacct."""
     command = ["squeue", "--me", "--noheader", "--array", "--format=%i|%T|%r"]
     try:
         listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

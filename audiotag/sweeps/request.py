@@ -22,7 +22,7 @@ class Request:
 
 
 def read_request(arguments: Sequence[str]) -> Request:
-    """It has no config where Hydra has answered by itself, as it does `--cfg job`."""
+    """The request has no configs if Hydra handled the arguments itself, as with `--cfg job`."""
     import hydra
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode

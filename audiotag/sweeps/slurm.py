@@ -1,4 +1,4 @@
-"""Runs a sweep as Slurm job arrays, which go on without the command that submitted them."""
+"""Runs a sweep as Slurm job arrays, which continue without the command that submitted them."""
 
 import os
 import shlex
@@ -78,10 +78,10 @@ class Slurm:
     def __post_init__(self) -> None:
         if self.signal_delay_s >= 60 * self.timeout_min:
             raise ValueError("signal_delay_s must be shorter than timeout_min")
-        read_queue()  # no data is prepared for a cluster that is not there
+        read_queue()  # fail now if there is no Slurm, before any data is prepared
 
     def adapt(self, config: dict[str, Any]) -> dict[str, Any]:
-        """A job that was given a GPU and cannot use it must fail, not crawl along on a CPU."""
+        """A job that was given a GPU and cannot use it must fail, not fall back to the CPU."""
         trainer = config["trainer"]
         accelerator = "cuda" if self._gpus(config) else "cpu"
         if trainer.get("accelerator", "auto") == "auto":
@@ -109,12 +109,12 @@ class Slurm:
                 arrays.setdefault(self._gpus(order.config), []).append(order)
         if queued := len(orders) - sum(map(len, arrays.values())):
             console.print(f"{queued} job(s) are in Slurm's queue already.")
-        for gpus, alike in arrays.items():
-            for first in range(0, len(alike), MAX_ARRAY):
-                self._submit(alike[first : first + MAX_ARRAY], gpus, code)
+        for gpus, same_gpus in arrays.items():
+            for first in range(0, len(same_gpus), MAX_ARRAY):
+                self._submit(same_gpus[first : first + MAX_ARRAY], gpus, code)
 
     def _submit(self, orders: list[Order], gpus: int | str, code: Path) -> None:
-        # -P, or a checkout in the working folder would come before its snapshot.
+        # Without -P, Python would import a checkout in the working folder instead of the snapshot.
         places = filter(None, [str(code), os.environ.get("PYTHONPATH"), str(Path.cwd())])
         python = shlex.join(["env", f"PYTHONPATH={os.pathsep.join(places)}", sys.executable, "-P"])
         logs = code.parents[1] / "slurm"
@@ -129,7 +129,7 @@ class Slurm:
             "array_parallelism": self.array_parallelism,
             "stderr_to_stdout": True,
             "ntasks_per_node": 1,
-            # Since Slurm 22.05, srun does not take this over from sbatch.
+            # Since Slurm 22.05, srun does not inherit this from sbatch.
             "srun_args": [f"--cpus-per-task={self.cpus_per_task}"],
             "additional_parameters": {"requeue": True, **self.additional_parameters},
         }
@@ -155,7 +155,7 @@ class Slurm:
     def follow(self, orders: list[Order]) -> bool:
         if not self.wait:
             return False
-        console.print("Following the jobs. They go on if you press Ctrl-C or log out.")
+        console.print("Following the jobs. They continue if you press Ctrl-C or log out.")
         tickets, shown = [Ticket(order.ticket) for order in orders], ""
         for poll in count(1):
             try:

@@ -1,4 +1,4 @@
-"""What is known of a sweep and its jobs, kept beside the runs so that any process can look."""
+"""The state of a sweep and its jobs, kept in files beside the runs for any process to read."""
 
 import json
 import os
@@ -36,7 +36,7 @@ class State(NamedTuple):
 
 
 def tally(counts: Counter[Status]) -> str:
-    """Such as `2 finished, 1 running`."""
+    """The counts as text, such as `2 finished, 1 running`."""
     return ", ".join(f"{number} {word}" for word, number in sorted(counts.items()))
 
 
@@ -61,7 +61,7 @@ def run_state(run: RunFolder) -> State:
 
 @dataclass(frozen=True)
 class Ticket:
-    """One job. Its run folder's name depends on the machine that runs it, so it is noted here."""
+    """One job's record. It names the run folder, which depends on the machine that runs the job."""
 
     path: Path  # OUTPUT/.hydra/jobs/NAME
 
@@ -70,7 +70,7 @@ class Ticket:
         return cls(output / RECORDS / "jobs" / name)
 
     def note(self, field: str, value: str) -> None:
-        """One file a field, as the submitter and the job each write their own."""
+        """Each field has its own file, because the submitter and the job both write fields."""
         self.path.mkdir(parents=True, exist_ok=True)
         write_text(self.path / field, value)
 
@@ -88,7 +88,7 @@ class Ticket:
         return RunFolder(self.path.parents[2] / name) if name else None
 
     def state(self, queue: Mapping[str, State]) -> State:
-        """`queue` is what Slurm says of its jobs."""
+        """`queue` is the state of each Slurm job, from `read_queue`."""
         state = run_state(self.run) if self.run else State(Status.STOPPED)
         if state.word in (Status.FINISHED, Status.RUNNING):
             return state
@@ -101,7 +101,7 @@ class Ticket:
 class SweepRecord:
     folder: Path  # OUTPUT/.hydra/NAME
     command: str
-    tickets: list[tuple[str, Ticket]]  # each after its swept values
+    tickets: list[tuple[str, Ticket]]  # each with a label that gives its swept values
 
     def write(self) -> None:
         jobs = [(label, os.path.relpath(t.path, self.folder)) for label, t in self.tickets]

@@ -17,7 +17,7 @@ console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def progress_bar(*columns: progress.ProgressColumn) -> progress.Progress:
-    """A bar that vanishes when done, and stays out of log files."""
+    """A bar that disappears when done, and is not written to log files."""
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -41,7 +41,7 @@ def map_in_threads(
     description: str,
     stop: threading.Event | None = None,
 ) -> dict[Item, Result]:
-    """Ctrl-C waits only for the items that have begun. It sets `stop`, so that they can give up."""
+    """On Ctrl-C, waits only for the items in progress, and sets `stop` so they can end early."""
     pool = ThreadPoolExecutor(min(16, os.cpu_count() or 1))
     try:
         return dict(zip(items, track(pool.map(work, items), description, len(items)), strict=True))
@@ -52,6 +52,6 @@ def map_in_threads(
 
 
 def print_whole(table: Table) -> None:
-    """In a narrow terminal lines wrap; no figure is cut short."""
+    """Prints at full width. In a narrow terminal the lines wrap, and no number is cut off."""
     table.width = console.measure(table, options=console.options.update(max_width=9999)).maximum
     console.print(table, crop=False, soft_wrap=False)

@@ -7,7 +7,7 @@ CACHE_VALUES = 1_500_000
 
 
 def cache_sized(tensor: Tensor, values_per_item: int, dim: int = 0) -> tuple[Tensor, ...]:
-    """Pieces along `dim`, given how many values the work on one item takes. A GPU gets it whole."""
+    """Splits a CPU tensor along `dim` into pieces whose work fits the cache. Others stay whole."""
     if tensor.is_cpu and not torch.compiler.is_exporting():
         return tensor.split(1 + CACHE_VALUES // values_per_item, dim)
     return (tensor,)

@@ -1,4 +1,4 @@
-"""Matplotlib figures in which users' names stay text."""
+"""Matplotlib figures that show file and class names as plain text, never as formulas."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 @contextmanager
 def png_figure(file: BinaryIO, width: float, height: float) -> Iterator[Figure]:
-    """Sizes are in inches. Written on the way out."""
+    """A figure that is saved to `file` when the block ends. Sizes are in inches."""
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(width, height), dpi=110, layout="constrained")
@@ -20,5 +20,5 @@ def png_figure(file: BinaryIO, width: float, height: float) -> Iterator[Figure]:
 
 
 def printable(name: str) -> str:
-    """A file's name may hold bytes that are no text."""
+    """Replaces any bytes in a file's name that are not valid text."""
     return name.encode(errors="replace").decode()

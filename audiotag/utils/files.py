@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def as_text(file_name: str) -> str:
-    """A name that is UTF-8 on disk, whatever the locale has made of it."""
+    """Reads a file's name as UTF-8, even if the locale has another encoding."""
     try:
         return os.fsencode(file_name).decode()
     except UnicodeError:
@@ -29,7 +29,7 @@ def as_text(file_name: str) -> str:
 
 
 def as_file_name(text: str) -> str:
-    """The reverse, for a name that the locale cannot spell."""
+    """The reverse of `as_text`, for a name that the locale cannot encode."""
     try:
         os.fsencode(text)
     except UnicodeError:
@@ -39,7 +39,7 @@ def as_file_name(text: str) -> str:
 
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty draft, which becomes `path` only once it is complete. Needs a lock held."""
+    """Yield an empty draft, which becomes `path` once it is complete. Lock the parent first."""
     draft = path.with_name(f".{path.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
@@ -74,7 +74,7 @@ def write_text(path: Path, text: str) -> None:
 def require_space(folder: Path, size: int, purpose: str) -> None:
     free = shutil.disk_usage(folder).free
     if free < size:
-        remedy = "Make room."
+        remedy = "Free some disk space."
         if folder.is_relative_to(cache_folder()):
             remedy = (
                 "Try `audiotag cache --prune`, or set AUDIOTAG_CACHE to a folder on a larger disk."
@@ -85,7 +85,7 @@ def require_space(folder: Path, size: int, purpose: str) -> None:
 
 
 def file_stamp(path: Path) -> str:
-    """Changes whenever the file does, without reading it."""
+    """A text that changes whenever the file does. The file is not read."""
     try:
         status = path.stat()
     except OSError:

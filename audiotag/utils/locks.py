@@ -1,7 +1,7 @@
-"""One writer to a folder, also where machines share it.
+"""Lets one process at a time write to a folder, even if several machines share it.
 
-A lock is a lease that its holder keeps renewing, so a dead machine's lock runs out. A holder that
-was only suspended may wake to find it gone, so every write first calls `require_lock`.
+A lock is a lease that its holder keeps renewing, so a dead machine's lock expires. A holder that
+was only suspended can lose its lock too, so every write first calls `require_lock`.
 """
 
 import socket
@@ -38,12 +38,12 @@ def locked(folder: Path) -> Iterator[None]:
     except filelock.Timeout:
         console.print(
             f"Waiting for another process that is writing in {folder}. "
-            f"If it has died, this takes {LEASE_SECONDS} s."
+            f"If that process has died, the wait ends within {LEASE_SECONDS} s."
         )
         lease.acquire(poll_interval=0.5)
     _held[folder] = lease
     try:
-        # An earlier holder that had already passed its check now has nothing to put in place.
+        # Delete an earlier holder's drafts, so that it cannot rename one into place if it resumes.
         for draft in filter(Path.is_file, folder.glob(DRAFTS)):
             draft.unlink(missing_ok=True)
         yield
@@ -56,7 +56,7 @@ def require_lock(folder: Path) -> None:
     """Stop if this process locked `folder` and another has taken it over since."""
     if (lease := _held.get(folder)) and not lease.is_lock_held_by_us:
         raise UserError(
-            f"Another process took over {folder} while this one was suspended or cut off, "
+            f"Another process took over {folder} while this one was suspended or disconnected, "
             "so this one stops."
         )
 

@@ -1,4 +1,4 @@
-"""Ending processes: ours on SIGTERM, and those that we start along with us."""
+"""How a process ends: on a user's mistake, on a signal, or when its parent dies."""
 
 import atexit
 import gc
@@ -20,7 +20,7 @@ class Terminated(BaseException):
 
 
 def raise_on_sigterm() -> None:
-    """So that locks are given back and children are stopped on the way out."""
+    """Turns SIGTERM into an exception, so that locks are released and children are stopped."""
 
     def terminated(*_: Any) -> None:
         raise Terminated
@@ -29,7 +29,7 @@ def raise_on_sigterm() -> None:
 
 
 def end_with_parent() -> None:
-    """Call in a child: a parent that is killed outright cannot stop it."""
+    """Ends this child process when its parent dies, even if the parent is killed by SIGKILL."""
 
     def watch(parent: Any) -> None:
         parent.join()
@@ -40,11 +40,14 @@ def end_with_parent() -> None:
 
 @contextmanager
 def as_command(when_stopped: str | None = "") -> Iterator[None]:
-    """Mistakes and signals end the process in a few lines, with a failing status."""
+    """Ends the process with a short message and a failing status on a mistake or a signal.
+
+    `when_stopped` is printed after "Interrupted." on a signal. With None, nothing is printed.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # class names, in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")  # class names must print in any locale
     raise_on_sigterm()
-    # The libraries hold a million objects, which Python would walk as they load and at exit.
+    # The libraries create a million objects. Garbage collection would slow their import and exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

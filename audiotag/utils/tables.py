@@ -10,8 +10,8 @@ from typing import TextIO
 
 from audiotag.utils.files import write_bytes
 
-# Text that a spreadsheet would run as a formula, or that already starts with our guard.
-NEEDS_GUARD = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)[=+\-@\t\r']")
+# Text that a spreadsheet would run as a formula, or that starts with an apostrophe itself.
+NEEDS_APOSTROPHE = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)[=+\-@\t\r']")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -29,7 +29,10 @@ def table_bytes(rows: Iterable[Sequence[object]]) -> bytes:
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Text that could be a formula gets a leading apostrophe; a reader strips exactly one."""
     csv.writer(file).writerows(
-        [f"'{cell}" if isinstance(cell, str) and NEEDS_GUARD.match(cell) else cell for cell in row]
+        [
+            f"'{cell}" if isinstance(cell, str) and NEEDS_APOSTROPHE.match(cell) else cell
+            for cell in row
+        ]
         for row in rows
     )
 
