@@ -32,6 +32,7 @@ PADDING_BYTES = 64  # so few bytes after the audio are not more audio
 SHORTEST_GAP, LONGEST_GAP, LENGTH_TOLERANCE = 0.02, 600, 0.25
 WITHOUT_TIMESTAMPS = ("mp3", "aac")
 SKIPPED = "has damaged parts, which were skipped"
+STOPPED = "is damaged, and was read only up to the damage"
 
 
 class DecodingError(Exception):
@@ -47,17 +48,21 @@ class Block(NamedTuple):
 class Findings:
     """What decoding learns about a file, besides its samples."""
 
-    stated_samples: int = 0  # by the header, so only a guess
+    stated_samples: int = 0  # according to the header, which may be wrong
     notes: list[str] = field(default_factory=list)
     is_incomplete: bool = False
 
-    def note(self, text: str, is_incomplete: bool = False) -> None:
-        self.is_incomplete |= is_incomplete
+    def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
 
+    def note_loss(self, text: str) -> None:
+        """Notes that part of the audio is missing."""
+        self.is_incomplete = True
+        self.note(text)
+
     def note_unread(self, size: int) -> None:
-        self.note(f"has {size:,} bytes after its stated end, which were not read", True)
+        self.note_loss(f"has {size:,} bytes after its stated end, which were not read")
 
 
 def decode(file: io.FileIO, findings: Findings) -> Iterator[Block]:
@@ -66,7 +71,8 @@ def decode(file: io.FileIO, findings: Findings) -> Iterator[Block]:
     if not size:
         raise DecodingError("is empty")
     if signature == b"OggS" or signature in UNCOMPRESSED_SIGNATURES:
-        blocks = (_ogg if signature == b"OggS" else _uncompressed)(file, size, findings)
+        read = _ogg if signature == b"OggS" else _uncompressed
+        blocks = read(file, size, findings)
         try:
             first = next(blocks)
         except (soundfile.LibsndfileError, StopIteration):
@@ -76,14 +82,14 @@ def decode(file: io.FileIO, findings: Findings) -> Iterator[Block]:
             try:
                 yield from blocks
             except soundfile.LibsndfileError:
-                findings.note("is damaged, and was read only up to the damage", True)
+                findings.note_loss(STOPPED)
             return
     file.seek(0)
     yield from _ffmpeg(file, size, findings)
 
 
 class _Span(io.RawIOBase):
-    """A stretch of a file, as a file of its own."""
+    """A range of a file's bytes, which can be read like a whole file."""
 
     def __init__(self, file: io.FileIO, start: int, stop: int) -> None:
         self.file, self.start, self.stop = file, start, stop
@@ -119,9 +125,9 @@ def _ogg(file: io.FileIO, size: int, findings: Findings) -> Iterator[Block]:
             findings.stated_samples, samples = sound.frames, 0
             at_opening = len(sound.extra_info)
             for block in _blocks(sound):
-                # libsndfile would close the hole, and then read what follows it a second time.
+                # libsndfile would skip the damage, and then read what follows it a second time.
                 if OGG_HOLE.search(sound.extra_info, at_opening):
-                    findings.note(SKIPPED, True)
+                    findings.note_loss(SKIPPED)
                     file.seek(0)
                     yield from _after(seconds, _ffmpeg(file, size, findings))
                     return
@@ -130,12 +136,13 @@ def _ogg(file: io.FileIO, size: int, findings: Findings) -> Iterator[Block]:
                 yield block
             log = sound.extra_info
             if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
-                findings.note("is cut short, and was read up to the cut", True)
+                findings.note_loss("is cut short, and was read up to the cut")
             elif samples < sound.frames:
-                findings.note(SKIPPED, True)
+                findings.note_loss(SKIPPED)
 
 
 def _after(seconds: float, blocks: Iterator[Block]) -> Iterator[Block]:
+    """The blocks without their first `seconds`."""
     for rate, waveform in blocks:
         if (skipped := max(0, round(seconds * rate))) < waveform.shape[1]:
             yield Block(rate, waveform[:, skipped:])
@@ -159,7 +166,7 @@ def _check_log(log: str, findings: Findings) -> None:
         raise DecodingError("does not say how its 24-bit samples are packed; save it again as WAV")
     for stated, present in WRONG_SIZE.findall(log):
         if int(present) < int(stated) and not any(int(stated) in s for s in UNKNOWN_SIZES):
-            findings.note("is shorter than its header says, and was read to its end", True)
+            findings.note_loss("is shorter than its header says, and was read to its end")
 
 
 def _read_at(file: io.FileIO, start: int, count: int) -> bytes:
@@ -174,7 +181,7 @@ def _after_metadata(file: io.FileIO, audio_end: int, size: int) -> int:
         head = _read_at(file, end, 32)
         padding = min(7, len(head) - len(head.lstrip(b"\0")))  # chunks are aligned
         head, start = head[padding:], end + padding
-        if head.startswith(signature):  # another file was joined on
+        if head.startswith(signature):  # another file was appended to this one
             return start
         lengths = {
             b"riff": int.from_bytes(head[16:24], "little"),
@@ -195,10 +202,10 @@ def _after_metadata(file: io.FileIO, audio_end: int, size: int) -> int:
 def _beyond_the_header(
     file: io.FileIO, start: int, size: int, sound: soundfile.SoundFile, findings: Findings
 ) -> Iterator[Block]:
-    """A recorder that lost power never wrote the final size, so its samples go on."""
+    """Reads samples past the stated end. A recorder that loses power leaves too small a size."""
     file.seek(start)
     if not any(chunk.strip(b"\0") for chunk in iter(lambda: file.read(1 << 16), b"")):
-        return  # room that was set aside and never used
+        return  # only zeros: space that was reserved and never used
     is_joined = _read_at(file, start, 4) in UNCOMPRESSED_SIGNATURES
     if is_joined or not re.fullmatch(r"PCM_.*|FLOAT|DOUBLE|[AU]LAW", sound.subtype):
         findings.note_unread(size - start)
@@ -216,7 +223,7 @@ def _beyond_the_header(
 def _ffmpeg(file: io.FileIO, size: int, findings: Findings) -> Iterator[Block]:
     import av
 
-    # FFmpeg gets no name to judge by, and can open nothing else, as a playlist would have it do.
+    # FFmpeg gets only a descriptor. It cannot guess from the name, or open a playlist's files.
     options = {"fd": str(file.fileno()), "protocol_whitelist": "fd"}
     try:
         with av.open("fd:", options=options) as container:
@@ -242,10 +249,10 @@ def _read_stream(container: Any, stream: Any, size: int, findings: Findings) -> 
     if len(container.streams) == 1:  # a video may be longer than its sound
         stated = findings.stated_samples / max(rate, 1)
     frames = _with_gaps_filled(_frames(container, stream, size, findings), findings)
-    # Files that were joined may change their form halfway.
-    for (rate, channels, _), alike in groupby(frames, _form):
+    # Files that were joined may change their rate, channels or sample format halfway.
+    for (rate, channels, _), same_format in groupby(frames, _format_of):
         convert = av.AudioResampler("flt", frame_size=BLOCK_VALUES // 8 // channels)
-        for frame in chain(alike, [None]):
+        for frame in chain(same_format, [None]):
             for block in convert.resample(frame):
                 seconds += block.samples / rate
                 yield Block(rate, block.to_ndarray().reshape(-1, channels).T)
@@ -253,10 +260,10 @@ def _read_stream(container: Any, stream: Any, size: int, findings: Findings) -> 
     is_estimate = container.format.name in WITHOUT_TIMESTAMPS and not stream.start_time
     tolerance = SHORTEST_GAP if container.format.name == "flac" else LENGTH_TOLERANCE
     if not is_estimate and seconds < stated - tolerance:
-        findings.note(f"holds {seconds:.2f} s, where its header says {float(stated):.2f} s", True)
+        findings.note_loss(f"holds {seconds:.2f} s, where its header says {float(stated):.2f} s")
 
 
-def _form(frame: Any) -> tuple[int, int, str]:
+def _format_of(frame: Any) -> tuple[int, int, str]:
     return frame.sample_rate, frame.layout.nb_channels, frame.format.name + frame.layout.name
 
 
@@ -270,25 +277,26 @@ def _frames(container: Any, stream: Any, size: int, findings: Findings) -> Itera
             try:
                 yield from packet.decode()
             except av.FFmpegError:
-                keeps_time = container.format.name not in WITHOUT_TIMESTAMPS
-                shift = "" if keeps_time else ", so later sounds may come too early"
-                findings.note(SKIPPED + shift, True)
+                if container.format.name in WITHOUT_TIMESTAMPS:
+                    findings.note_loss(f"{SKIPPED}, so later sounds may come too early")
+                else:
+                    findings.note_loss(SKIPPED)
     except av.FFmpegError:
-        findings.note("is damaged, and was read only up to the damage", True)
-    # An index or a tag may follow the audio, but is small beside it.
+        findings.note_loss(STOPPED)
+    # An index or a tag may follow the audio, but is much smaller than it.
     if len(container.streams) == 1 and size - read_up_to > max(0.1 * size, 1 << 14):
         findings.note_unread(size - read_up_to)
 
 
 def _with_gaps_filled(frames: Iterator[Any], findings: Findings) -> Iterator[Any]:
-    """Silence stands in for lost packets, so that later sounds keep their times."""
+    """Replaces lost packets with silence, so that later sounds keep their times."""
     import av
 
     expected = None  # in seconds
     for frame in frames:
         time = frame.time
         if time is not None and expected and SHORTEST_GAP < time - expected < LONGEST_GAP:
-            findings.note("has gaps, which were filled with silence", True)
+            findings.note_loss("has gaps, which were filled with silence")
             samples = round((time - expected) * frame.sample_rate)
             silence = av.AudioFrame("flt", frame.layout, samples)
             silence.sample_rate = frame.sample_rate
@@ -296,5 +304,5 @@ def _with_gaps_filled(frames: Iterator[Any], findings: Findings) -> Iterator[Any
             yield silence
         start = expected if time is None else time
         expected = None if start is None else start + frame.samples / frame.sample_rate
-        frame.pts = None  # the converter would otherwise act on it too
+        frame.pts = None  # or the resampler would fill the same gap again
         yield frame

@@ -9,14 +9,14 @@ from pathlib import Path
 from audiotag.audio.sound import Sound
 from audiotag.errors import UserError
 
-# Content decides what is audio. But a file with one of these endings is meant to be, so it is an
-# error if it cannot be read.
+# A file's content decides whether it is audio. But one with any of these suffixes always counts as
+# audio, so it is an error if it cannot be read.
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".au", ".caf", ".sph"),
     *(".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".wma", ".amr", ".wv", ".wac"),
     *(".mp4", ".mov", ".mkv", ".webm", ".avi", ".3gp"),
 )
-# What operating systems leave among a user's files; so are names that start with a dot.
+# Folders that operating systems create. They are ignored, like names that start with a dot.
 SYSTEM_NAMES = ("__macosx", "$recycle.bin", "system volume information", "@eadir")
 HIDDEN, NOT_AUDIO = "hidden, or left by an operating system", "not audio"
 
@@ -57,7 +57,7 @@ def list_files(folder: Path) -> tuple[list[Path], Contents]:
     files: list[Path] = []
     contents = Contents()
     seen: dict[tuple[int, int], Path] = {}
-    waiting = deque([folder])  # links wait at the back, so that a folder gets its own name
+    waiting = deque([folder])  # links go last, so that a folder is listed under its real name
     while waiting:
         here = waiting.popleft()
         try:
@@ -75,16 +75,18 @@ def list_files(folder: Path) -> tuple[list[Path], Contents]:
             path = here / entry.name
             if is_hidden(entry.name):
                 contents.other_files |= dict.fromkeys(_all_files(path), HIDDEN)
+            # Path.exists raises for some links.
+            elif entry.is_symlink() and not os.path.exists(path):  # noqa: PTH110
+                target = path.readlink()
+                contents.unreachable[path] = f"{path}: is a link to {target}, which is missing"
+            elif not entry.is_dir():
+                files.append(path)
             elif not entry.is_symlink():
-                (waiting.appendleft if entry.is_dir() else files.append)(path)
-            elif not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for some links)
-                contents.unreachable[path] = (
-                    f"{path}: is a link to {path.readlink()}, which is missing"
-                )
-            elif entry.is_dir() and folder.resolve().is_relative_to(path.resolve()):
-                contents.other_folders[path] = "a link that leads back up"
+                waiting.appendleft(path)
+            elif folder.resolve().is_relative_to(path.resolve()):
+                contents.other_folders[path] = "a link to a parent folder"
             else:
-                (waiting.append if entry.is_dir() else files.append)(path)
+                waiting.append(path)
     return sorted(files), contents
 
 

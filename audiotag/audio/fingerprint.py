@@ -1,7 +1,7 @@
 """A fingerprint of a recording that survives cutting, compression, resampling and a change of gain.
 
-It describes the chance detail of the spectrogram below 2 kHz, in weak parts as much as in strong
-ones. So two takes of one hum or one call differ, however alike they sound.
+It describes the random detail of the spectrogram below 2 kHz, in weak parts as much as in strong
+ones. So two recordings of one hum or one call differ, however similar they sound.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ RATE, FRAME, HOP = 4_000, 256, 64
 FRAMES_PER_SECOND = RATE / HOP
 WINDOW = np.hanning(FRAME).astype(np.float32)
 FIRST_BIN, BINS = 3, 112  # above a DC offset, and below the resampler's edge
-# Most sound falls with frequency. This evens it out, so that peaks spread over all bins.
+# Most sound is weaker at high frequencies. This corrects that, so that peaks spread over all bins.
 TILT = np.arange(8, 8 + BINS, dtype=np.float32)
 PEAK_FRAMES, PEAK_BINS = 2, 7  # a peak is the highest value this far to each side
 SILENCE = 1e-6  # a magnitude, far below the rounding noise of 16-bit audio
@@ -44,7 +44,7 @@ class Fingerprint(NamedTuple):
 
 
 class Fingerprinter:
-    """Takes a recording block by block."""
+    """Computes a recording's fingerprint block by block."""
 
     def __init__(self, rate: int) -> None:
         self.resampler = soxr.ResampleStream(rate, RATE, 1, quality="LQ")
@@ -85,7 +85,7 @@ class Fingerprinter:
 def _words(levels: np.ndarray) -> np.ndarray:
     """(frames, bins) -> (frames - LAG,)
 
-    A bit says whether a bin gains on its neighbour over time, which no filter or gain can change.
+    A bit says whether a bin grows faster than its neighbour, which no filter or gain can change.
     """
     even = levels[:, ::2] + np.float32(SILENCE)
     changes = even[LAG:] / even[:-LAG]
@@ -93,11 +93,12 @@ def _words(levels: np.ndarray) -> np.ndarray:
     np.greater(changes[:, 1:], changes[:, :-1], out=bits[:, :BITS])
     words = np.packbits(bits, bitorder="little")
     words[7::8] = levels[:-LAG].argmax(1)
-    return words.view("<u8") * (even[:-LAG, BINS // 8 :].max(1) > 100 * SILENCE)
+    has_sound = even[:-LAG, BINS // 8 :].max(1) > 100 * SILENCE
+    return np.where(has_sound, words.view("<u8"), 0)
 
 
 def _peaks(levels: np.ndarray) -> np.ndarray:
-    # As one row, which is quickest. The top of a frame then borders on the bottom of the next.
+    # One flat row is quickest. A frame's top bin then lies beside the next frame's bottom bin.
     flat = levels.ravel()
     highest = _running_maximum(_running_maximum(flat, PEAK_BINS, 1), PEAK_FRAMES, BINS)
     margin = PEAK_BINS + PEAK_FRAMES * BINS
@@ -114,7 +115,7 @@ def _peaks(levels: np.ndarray) -> np.ndarray:
 
 
 def _running_maximum(values: np.ndarray, reach: int, step: int) -> np.ndarray:
-    """Of each value and `reach` others to each side, `step` apart. The ends are left out."""
+    """The maximum of each value and `reach` others on each side, `step` apart. Omits the ends."""
     covered, width = 1, 2 * reach + 1
     while covered < width:
         shift = min(covered, width - covered)

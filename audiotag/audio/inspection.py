@@ -1,4 +1,4 @@
-"""What reading a file from end to end shows."""
+"""Facts about a file that are found by reading all of it, such as silence and clipping."""
 
 import hashlib
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ CLIPPED_SHARE = 0.001
 
 
 class FileFacts(NamedTuple):
-    digest: str  # tells its samples from any others
+    digest: str  # a hash of its samples
     rate: int
     channels: int
     seconds: float
@@ -29,7 +29,7 @@ class FileFacts(NamedTuple):
 
 
 class Inspector:
-    """Passes on a sound's blocks, and takes its facts and its fingerprint on the way."""
+    """Yields a sound's blocks unchanged, and computes its facts and fingerprint from them."""
 
     def __init__(self, sound: Sound) -> None:
         self.sound, self.fingerprinter = sound, Fingerprinter(sound.rate)
@@ -47,7 +47,7 @@ class Inspector:
             peak = max(block.max(), -block.min())
             if peak >= FULL_SCALE:
                 self.at_full_scale += int(np.count_nonzero(np.abs(block) >= FULL_SCALE))
-            if peak > max(2 * self.peak, SILENT_PEAK):  # a loud block shows the most
+            if peak > max(2 * self.peak, SILENT_PEAK):  # a loud block shows the bandwidth best
                 self.bandwidth = bandwidth(block[0], self.sound.rate)
             self.peak = max(self.peak, float(peak))
             yield block

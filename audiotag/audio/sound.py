@@ -17,12 +17,12 @@ from audiotag.errors import UserError
 RATES, MAX_CHANNELS = range(1_000, 2_000_001), 256
 # Two equally loud channels with this correlation lose 10 dB when they are averaged.
 OPPOSITE = -0.8
-POLARITY_SAMPLES = 4_000  # of a block, that are enough to judge by
+POLARITY_SAMPLES = 4_000  # this many of a block's samples are enough to judge its polarity
 
 
 @dataclass
 class Sound:
-    """Can be read once. Its blocks are (channels, samples), and raise what is wrong with it."""
+    """Audio that can be read once, as blocks of (channels, samples). A fault raises UserError."""
 
     name: str
     rate: int
@@ -38,8 +38,8 @@ class Sound:
         if (first := next(blocks, None)) is None:
             raise UserError(f"{path}: holds no samples")
         rate, channels = first.rate, len(first.waveform)
-        alike = _conformed(chain([first], blocks), rate, channels)
-        return cls(str(path), rate, channels, alike, findings)
+        waveforms = _converted(chain([first], blocks), rate, channels)
+        return cls(str(path), rate, channels, waveforms, findings)
 
     @classmethod
     def of_array(cls, samples: np.ndarray, rate: int) -> "Sound":
@@ -53,17 +53,14 @@ class Sound:
             if not np.isfinite(block).all():
                 raise UserError(f"{self.name}: holds samples that are NaN or infinite")
             self.samples += block.shape[1]
-            if (
-                is_silent(block)
-                and np.abs(block[:, 0]).max() > SILENT_RANGE
-                and block.shape[1] > 64
-            ):
-                # A dead input gives a constant, which padding or resampling would make a click.
+            has_offset = np.abs(block[:, 0]).max() > SILENT_RANGE
+            if has_offset and block.shape[1] > 64 and is_silent(block):
+                # A dead input gives a constant, which padding or resampling would turn into clicks.
                 block = block - block[:, :1]
             yield block if self.channels == 1 else self._in_phase(block)
 
     def _in_phase(self, block: np.ndarray) -> np.ndarray:
-        """A channel that was wired the wrong way round would cancel the others in their mean."""
+        """Inverts channels of opposite polarity, which would cancel the others in their mean."""
         sample = block[:, :: 1 + block.shape[1] // POLARITY_SAMPLES].astype(float)
         sample -= sample.mean(1, keepdims=True)
         powers = np.einsum("ij,ij->i", sample, sample)
@@ -71,7 +68,9 @@ class Sound:
         is_opposite = products < OPPOSITE * np.sqrt(powers * powers[0])
         if not is_opposite.any() or sample.shape[1] < 100:
             return block
-        self.findings.note("has channels of opposite polarity, which were turned to agree")
+        self.findings.note(
+            "has channels of opposite polarity, which were inverted to match the first"
+        )
         return np.where(is_opposite[:, None], -block, block)
 
 
@@ -93,10 +92,10 @@ def _decoded(path: Path, findings: Findings) -> Iterator[Block]:
         raise UserError(f"{path}: {error.strerror}") from None
 
 
-def _conformed(blocks: Iterable[Block], rate: int, channels: int) -> Iterator[np.ndarray]:
-    """A file that changes its rate or channels keeps those that it started with."""
-    for (own_rate, own_channels), alike in groupby(blocks, lambda b: (b.rate, len(b.waveform))):
-        waveforms = (block.waveform for block in alike)
+def _converted(blocks: Iterable[Block], rate: int, channels: int) -> Iterator[np.ndarray]:
+    """Converts all blocks to one rate and channel count, for a file that changes them halfway."""
+    for (own_rate, own_channels), run in groupby(blocks, lambda b: (b.rate, len(b.waveform))):
+        waveforms = (block.waveform for block in run)
         if own_channels != channels:
             waveforms = (to_mono(waveform).repeat(channels, 0) for waveform in waveforms)
         yield from resampled(waveforms, own_rate, rate)
@@ -116,4 +115,4 @@ def resampled(blocks: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterato
         rest = stream.resample_chunk(np.empty((0, len(first)), np.float32), last=True).T
     finally:
         del stream  # a traceback would keep it until exit, where soxr prints that it leaked
-    yield rest if samples or rest.size else first[:, :1]  # a sample or two may come out as none
+    yield rest if samples or rest.size else first[:, :1]  # a tiny file must keep one sample

@@ -15,7 +15,7 @@ SAMPLED_FRAMES, MOST_BLOCKS = 12, 8
 # A resampler or a codec leaves a cliff: broad sound below it, and nothing but rounding above.
 CLIFF_DB, CLIFF_BANDS, LOWEST_CLIFF_HZ = 20, 3, 3_000
 NOTHING_DB = 75  # below the loudest band
-# A sound stands out by this much from its surroundings, and from whatever else does.
+# A high sound must rise this far above its surroundings, and this much further than any low one.
 STANDS_OUT_DB, STANDS_OUT_MORE_DB, RANGE_DB = 20, 10, 60
 
 
@@ -26,7 +26,7 @@ def _band_powers(frames: np.ndarray) -> np.ndarray:
 
 
 def bandwidth(samples: np.ndarray, rate: int) -> int:
-    """In Hz: half the rate, or less where the audio has been resampled or compressed."""
+    """The highest frequency in Hz: half the rate, or less where it was resampled or compressed."""
     if len(samples) < FRAME:
         return rate // 2
     step = max(FRAME, len(samples) // SAMPLED_FRAMES)
@@ -53,7 +53,7 @@ def band_levels(path: Path) -> tuple[np.ndarray, int]:
 
 
 def sound_lies_above(path: Path, hertz: float) -> bool:
-    """Whether what stands out most in the file, from its noise, is higher than this."""
+    """Whether the sound that stands out most from the file's noise is above this frequency."""
     from scipy.ndimage import median_filter
 
     levels, rate = band_levels(path)

@@ -12,7 +12,8 @@ from audiotag.data.splits import Split
 from audiotag.errors import UserError, some
 
 Kind = Literal["row", "column", "file", "folder"]
-HEADER = "the header"  # what a row may be used as
+HEADER = "the header"  # the purpose of a table's header row
+MOST_COLUMNS_SHOWN = 40
 
 
 class Outcome(StrEnum):
@@ -32,7 +33,7 @@ class Account:
 
     entries: dict[tuple[Kind, str], Entry] = field(default_factory=dict)
     questions: list[str] = field(default_factory=list)
-    likely_answers: dict[str, str] = field(default_factory=dict)  # by key of `data`
+    likely_answers: dict[str, str] = field(default_factory=dict)  # keys of `data`, with values
 
     def use(self, kind: Kind, names: Iterable[str], purpose: str) -> None:
         self._enter(kind, names, Entry(Outcome.USED, purpose))
@@ -49,7 +50,7 @@ class Account:
 
     @contextmanager
     def asking(self) -> Iterator[None]:
-        """An error inside becomes a question, so that all come at once."""
+        """Turns a UserError into a question, so that the user sees all questions together."""
         try:
             yield
         except UserError as error:
@@ -90,26 +91,28 @@ class Account:
         return ((*item, *entry) for item, entry in self.entries.items())
 
     def lines(self, is_summary: bool = False) -> list[str]:
-        """Counts for each kind of item, and examples of each reason. A summary has fewer."""
+        """Counts for each kind of item, and examples of each reason. A summary is shorter."""
         grouped: dict[Kind, dict[Entry, list[str]]] = defaultdict(lambda: defaultdict(list))
         for (kind, name), entry in self.entries.items():
             grouped[kind][entry].append(name)
         lines = []
-        for kind in filter(grouped.__contains__, get_args(Kind)):
-            totals: Counter[Outcome] = Counter()
-            for entry, names in grouped[kind].items():
-                totals[entry.outcome] += len(names)
-            counts = ", ".join(
-                f"{totals[outcome]} {outcome}" for outcome in Outcome if totals[outcome]
-            )
-            lines.append(f"{totals.total()} {kind}(s): {counts}")
-            for entry in sorted(
-                grouped[kind], key=lambda entry: list(Outcome).index(entry.outcome)
-            ):
-                names, (outcome, detail) = grouped[kind][entry], entry
-                examples = some(names, 40 if kind == "column" else 3 if is_summary else 10)
-                if outcome != Outcome.USED:
-                    lines.append(f"  {len(names)} {outcome}{detail and f' ({detail})'}: {examples}")
-                elif kind == "column" or detail == HEADER:
-                    lines.append(f"  {detail}: {examples}")
+        for kind in get_args(Kind):
+            if kind in grouped:
+                lines += _describe(kind, grouped[kind], most_examples=3 if is_summary else 10)
         return lines
+
+
+def _describe(kind: Kind, names_of: Mapping[Entry, list[str]], most_examples: int) -> list[str]:
+    totals: Counter[Outcome] = Counter()
+    lines = []
+    for entry in sorted(names_of, key=lambda entry: list(Outcome).index(entry.outcome)):
+        names = names_of[entry]
+        totals[entry.outcome] += len(names)
+        examples = some(names, MOST_COLUMNS_SHOWN if kind == "column" else most_examples)
+        if entry.outcome != Outcome.USED:
+            reason = f" ({entry.detail})" if entry.detail else ""
+            lines.append(f"  {len(names)} {entry.outcome}{reason}: {examples}")
+        elif kind == "column" or entry.detail == HEADER:
+            lines.append(f"  {entry.detail}: {examples}")
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in totals.items())
+    return [f"{totals.total()} {kind}(s): {counts}", *lines]

@@ -29,7 +29,7 @@ def draw_folds(clips: Sequence[Clip], keys: Mapping[str, str], seed: int) -> dic
 def draw_validation(
     clips: Sequence[Clip], keys: Mapping[str, str], fraction: float, seed: int
 ) -> set[str]:
-    """Groups with about `fraction` of each class. None, if every class needs all of its groups."""
+    """Groups with about `fraction` of each class. Empty if training needs every group."""
     draw = _Draw(clips, keys, [fraction, 1 - fraction], f"validation {seed}")
     draw.spread_classes(groups_for_first_part=3)
     for members, _ in draw.classes:
@@ -59,13 +59,14 @@ class _Draw:
             hashlib.blake2b(text, digest_size=4 * len(shares)).digest() for text in texts
         )
         chances = (np.frombuffer(hashes, "<u4").reshape(-1, len(shares)) + 0.5) / 2**32
-        # (groups, parts). Each part is the nearest to a share of the groups: rendezvous hashing.
+        # Rendezvous hashing: a group goes to its nearest part, and each part gets its share.
+        # The distances are (groups, parts).
         self.distances = -np.log(chances) / self.shares
         self.parts = self.distances.argmin(1)
-        self.is_settled = np.zeros(len(self.groups), bool)  # by a rarer class
+        self.is_settled = np.zeros(len(self.groups), bool)  # placed for a rarer class already
 
     def spread_classes(self, groups_for_first_part: int) -> None:
-        """The first part is the default test set, or validation, so it needs each class most."""
+        """Evens out each class. The first part (default test set or validation) has priority."""
         for members, weights in self.classes:
             while self._move_one(members, weights):
                 pass

@@ -32,7 +32,7 @@ class Pack:
 
     @classmethod
     def open(cls, path: Path, slots: dict[str, Slot]) -> "Pack":
-        """Without the items that the file has lost."""
+        """Leaves out items that lie past the end of the file, as after it was truncated."""
         pack = cls(path, {})
         size = pack.size
         pack.slots = {key: slot for key, slot in slots.items() if slot.offset + slot.size <= size}
@@ -60,7 +60,7 @@ class Pack:
                 checksum.update(chunk)
                 size += file.write(chunk)
             file.flush()
-            # Asked afterwards, since a writer that has lost its lock may have appended too.
+            # Take the offset last: a writer that has lost its lock may have appended too.
             self.slots[key] = Slot(file.tell() - size, size, checksum.intdigest())
 
     def chunks(self, key: str) -> Iterator[bytes]:
@@ -75,7 +75,7 @@ class Pack:
         return checksum.intdigest() == self.slots[key].checksum
 
     def copy_of(self, keys: Iterable[str]) -> "Pack":
-        """A new file with only these items. One that is damaged stays known as such."""
+        """A new file with only these items. A damaged item still fails its checksum there."""
         copy = Pack.create(self.path.parent, self.path.name.partition(".")[0])
         for key in keys:
             copy.append(key, self.chunks(key))

@@ -52,8 +52,8 @@ def _span(clip: Clip, samples: int, rate: int) -> range:
 
 
 class Decoded(NamedTuple):
-    facts: dict[Path, FileFacts]  # of the files that can be read
-    faults: dict[Clip, str]  # of the clips that cannot be used
+    facts: dict[Path, FileFacts]  # for each file that can be read
+    faults: dict[Clip, str]  # for each clip that cannot be used
 
     def seconds(self, clip: Clip) -> float:
         return (clip.end or self.facts[clip.path].seconds) - (clip.start or 0)
@@ -91,7 +91,7 @@ def lack_of_stereo(clips: Sequence[Clip], facts: Mapping[Path, FileFacts]) -> di
 
 
 def as_reason(fault: str, path: Path) -> str:
-    """For leaving a file out, in words that other files with the same fault share."""
+    """The fault without the file's path, so that the account can group files by their fault."""
     return f"unusable, {fault.removeprefix(f'{path}: ')}"
 
 

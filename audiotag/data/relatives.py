@@ -1,7 +1,8 @@
 """Finds relatives: files that share audio, such as overlapping slices and altered copies.
 
-Groups of three neighbouring peaks are hashed and sorted, so that equal ones meet without comparing
-all pairs of files. Each meeting proposes two files and a shift. Their words then decide.
+Groups of three neighbouring spectral peaks are hashed and sorted, which finds equal hashes without
+comparing all pairs of files. Two equal hashes propose a pair of files and a shift in time. The
+proposal is confirmed by comparing the fingerprints' words: 64 bits for each frame.
 """
 
 from collections import defaultdict
@@ -16,13 +17,13 @@ from audiotag.audio.fingerprint import Fingerprint
 # Which of the following peaks make a hash with a peak. A copy may gain or lose a peak.
 PEAK_PATTERNS = ((1, 2), (1, 3), (2, 3), (2, 4))
 TIME_STEP = 2  # frames; times enter a hash only coarsely
-NEIGHBOURS = 4  # with the same hash, that a peak is paired with. This keeps the cost linear.
+NEIGHBOURS = 4  # a peak is paired with this many others of its hash, so the cost stays linear
 # Unrelated sound differs in half of the bits, and even a poor copy in under a third.
 MOST_BIT_ERRORS, QUICK_BIT_ERRORS = 0.35, 0.42
 QUICK_FRAMES, CHECKED_FRAMES, FEWEST_FRAMES = 12, 128, 14
 # One call may be mixed into many recordings. It fills only part of their overlap, or a short one.
 MOST_BIT_ERRORS_IN_A_THIRD = 0.42
-SHORT_OVERLAP_FRAMES, SHORT_OVERLAP_SHARE = 55, 0.35  # either is enough
+SHORT_OVERLAP_FRAMES, SHORT_OVERLAP_SHARE = 55, 0.35  # an overlap must reach one of these
 # Two different sounds over one background agree in their bits, but not in their strongest bins.
 LEAST_STRONGEST_AGREEMENT = 0.25
 # A hum or a train of clicks fits about as well at other shifts. Shared audio fits at only one.
@@ -44,7 +45,7 @@ class Place(NamedTuple):
 
 
 def find_places(count: int, links: Iterable[Link]) -> list[Place]:
-    """For each of `count` files. Where links disagree, the earlier ones decide."""
+    """The place of each of `count` files. Where links disagree, the earlier ones decide."""
     from scipy.cluster.hierarchy import DisjointSet
 
     joined, neighbours = DisjointSet(range(count)), defaultdict(list)
@@ -138,7 +139,7 @@ class _Words:
         self.linked: set[tuple[int, int]] = set()
 
     def agree_at(self, files: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        """A first look, at one frame of each pair of files. Both arrays are (2, pairs)."""
+        """A quick test on one frame of each pair of files. Both arrays are (2, pairs)."""
         one, other = self.words.take(self.origins[files] + (frames - 1).astype(int), mode="clip")
         return ~(_bit_errors(one[:, None], other[:, None]) > QUICK_BIT_ERRORS)
 
@@ -152,19 +153,21 @@ class _Words:
         ]
         rows = np.concatenate(likely)
         rows = rows[[(first, second) not in self.linked for first, second, _ in rows.tolist()]]
-        rows = np.concatenate([self._sure(chunk) for chunk in _chunks(rows, CHECKED_FRAMES)])
+        rows = np.concatenate(
+            [self._passing_full_test(chunk) for chunk in _chunks(rows, CHECKED_FRAMES)]
+        )
         self.linked.update((first, second) for first, second, _ in rows.tolist())
         return rows
 
-    def _sure(self, rows: np.ndarray) -> np.ndarray:
+    def _passing_full_test(self, rows: np.ndarray) -> np.ndarray:
         one, other = self._overlap(rows, CHECKED_FRAMES)
         errors, both = _bit_errors(one, other), (one != 0) & (other != 0)
         strongest = [(words >> fingerprint.STRONGEST_SHIFT).astype(int) for words in (one, other)]
         agreeing = (both & (np.abs(strongest[0] - strongest[1]) <= 1)).sum(1)
-        lengths, extents = self._stretch(rows)[1], self.stops - self.starts
+        lengths, extents = self._overlap_range(rows)[1], self.stops - self.starts
         shorter = np.minimum(extents[rows[:, 0]], extents[rows[:, 1]])
         thirds = 3 * np.arange(CHECKED_FRAMES) // lengths.clip(1, CHECKED_FRAMES)[:, None]
-        by_third = [_bit_errors(one * (thirds == third), other) for third in range(3)]
+        by_third = [_bit_errors(np.where(thirds == third, one, 0), other) for third in range(3)]
         fits = (
             (errors <= MOST_BIT_ERRORS)
             & ~(np.array(by_third) > MOST_BIT_ERRORS_IN_A_THIRD).any(0)
@@ -174,14 +177,14 @@ class _Words:
         )
         rows, errors = rows[fits], errors[fits]
         for distance in OTHER_SHIFTS:
-            # In the direction in which the files overlap more.
+            # Shift in the direction that makes the files overlap more.
             shifted = rows - np.outer(np.where(rows[:, 2] > 0, 1, -1), [0, 0, distance])
             rival = _bit_errors(*self._overlap(shifted, CHECKED_FRAMES // 2))
             fits = ~(rival < errors + LEAD_OVER_OTHER_SHIFTS)
             rows, errors = rows[fits], errors[fits]
         return rows
 
-    def _stretch(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _overlap_range(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The start, in the first file, and the length of the sound that each pair would share."""
         first, second, shifts = rows.T
         starts = np.maximum(self.starts[first], self.starts[second] + shifts)
@@ -190,11 +193,11 @@ class _Words:
     def _overlap(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Both files' words at evenly spread frames of their overlap: (rows, count), 0 past it."""
         first, second, shifts = rows.T
-        starts, lengths = self._stretch(rows)
+        starts, lengths = self._overlap_range(rows)
         steps = np.arange(count) * np.maximum(lengths, count)[:, None] // count
         inside = steps < lengths[:, None]
         one, other = (
-            self.words.take(origins[:, None] + steps, mode="clip") * inside
+            np.where(inside, self.words.take(origins[:, None] + steps, mode="clip"), 0)
             for origins in (self.origins[first] + starts, self.origins[second] + starts - shifts)
         )
         return one, other

@@ -16,7 +16,7 @@ from audiotag.data.store import Store
 
 # A recording that is split by time is cut into blocks, which then serve as groups.
 FEWEST_BLOCKS, MOST_BLOCKS, SHORTEST_BLOCK_SECONDS, FEWEST_BLOCK_CLIPS = 5, 20, 10, 8
-# Between a held-out clip and training lies a tenth of a block, within these seconds.
+# The gap between a held-out clip and training is a tenth of a block, limited to these seconds.
 SHORTEST_GAP, LONGEST_GAP = 1.0, 30.0
 
 
@@ -69,14 +69,14 @@ class Sources:
         for source, start, end in sorted(map(self.span, held_out)):
             if source in shared:
                 spans[source].append((start, end))
-        starts = {source: np.array(times)[:, 0] for source, times in spans.items()}
-        latest_ends = {
-            s: np.maximum.accumulate(np.array(times)[:, 1]) for s, times in spans.items()
-        }
+        starts, latest_ends = {}, {}
+        for source, times in spans.items():
+            starts[source], ends = np.array(times).T
+            latest_ends[source] = np.maximum.accumulate(ends)
 
         def is_near(clip: Clip) -> bool:
             source, start, end = self.span(clip)
-            gap = self.gap(source) - 1e-3  # clips that were cut a gap apart stay
+            gap = self.gap(source) - 1e-3  # a clip exactly one gap away is not too close
             earlier = starts[source].searchsorted(end + gap)
             return bool(earlier and latest_ends[source][earlier - 1] > start - gap)
 
@@ -84,7 +84,7 @@ class Sources:
         return dict.fromkeys(near, f"shares audio with a {part} clip, or lies next to one")
 
     def time_blocks(self, clips: Sequence[Clip]) -> list[int]:
-        """For the clips of one source, the number of the stretch of time in which each lies."""
+        """For the clips of one source, the number of the block in which each lies."""
         starts = np.array([self.span(clip).start for clip in clips]).round(1)
         times, ranks = np.unique(starts, return_inverse=True)
         count = min(
@@ -93,7 +93,7 @@ class Sources:
         return (ranks * min(count, len(times)) // len(times)).tolist()
 
     def cut_up(self, clip: Clip) -> list[Clip]:
-        """A long clip as one for each block, a gap apart. A short one stays as it is."""
+        """Cuts a long clip into one for each block, with gaps between. A short one stays whole."""
         start, end = clip.start or 0, clip.end or self.facts[clip.path].seconds
         count, gap = self._block_count(clip), self.gap(self.source(clip))
         step = (end - start + gap) / count
@@ -112,7 +112,7 @@ def _links(files: Sequence[FileFacts], store: Store) -> list[Link]:
     copies = []
     for number, facts in enumerate(files):
         first = first_with.setdefault(facts.digest, number)
-        if first != number and not facts.is_silent:  # all silence is the same
+        if first != number and not facts.is_silent:  # silent files are equal, but unrelated
             copies.append(Link(first, number, 0))
     distinct = list(first_with.values())
     found = find_links([store.fingerprint(files[number]) for number in distinct])

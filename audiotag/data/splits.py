@@ -27,7 +27,7 @@ class Split:
         return {"train": self.train, "valid": self.valid, "test": self.test}
 
     def __iter__(self) -> Iterator[tuple[str, Clip]]:
-        """Every clip that is used, after the name of its part."""
+        """The name of the part and the clip, for every clip that is used."""
         for part, clips in self.parts.items():
             for clip in clips:
                 yield part, clip
@@ -37,7 +37,7 @@ class Split:
         notes = [f"{count} clip(s) were left out: {reason}." for reason, count in counts.items()]
         trained = {label for clip in self.train for label in clip.labels or ()}
         if untrained := sorted(set(classes) - trained):
-            notes.append(f"No training clip has {some(untrained)}, so the model cannot know it.")
+            notes.append(f"No training clip has {some(untrained)}, so the model cannot learn it.")
         return notes
 
     def without(self, reasons: Mapping[Clip, str]) -> "Split":
@@ -55,7 +55,7 @@ def _shares(
     columns = {name: column for column, name in enumerate(sorted(set().union(*labels)))}
     counts = np.zeros((len(rows), len(columns) + 1))
     for names, group in zip(labels, groups, strict=True):
-        counts[rows[group], [*map(columns.__getitem__, names), -1]] += 1
+        counts[rows[group], [*(columns[name] for name in names), -1]] += 1
     return list(rows), counts / counts.sum(0)
 
 
@@ -67,7 +67,7 @@ def hold_out_validation(clips: list[Clip], test: list[Clip], fraction: float, se
     """
     labels = [clip.labels or () for clip in clips]
     groups, shares = _shares(labels, [clip.group for clip in clips])
-    # A group that also has test clips would let them steer the choice of epoch.
+    # A group that also has test clips would let them influence the choice of epoch.
     tested = {clip.group for clip in test}
     candidates = [index for index, group in enumerate(groups) if group not in tested]
     rng = np.random.default_rng(seed)
@@ -76,7 +76,7 @@ def hold_out_validation(clips: list[Clip], test: list[Clip], fraction: float, se
     if not chosen:
         raise UserError(
             f"The {len(clips)} training clips lie in {len(groups)} group(s), and none can be held "
-            "out for validation without taking a whole class away. "
+            "out for validation without removing a whole class from training. "
             "Add clips from other groups."
         )
     held_out = {groups[index] for index in chosen}

@@ -1,4 +1,4 @@
-"""What decoding a corpus's files gave, kept in the cache for all runs on it.
+"""A corpus's decoded audio, kept in the cache for all runs on it.
 
 A store holds each file's facts, a pack of fingerprints, and a pack of float32 samples for each rate
 that was asked for. Its index is replaced whole, so readers need no lock, and an interrupted writer
@@ -32,21 +32,21 @@ from audiotag.utils.console import console, map_in_threads
 from audiotag.utils.files import cache_folder, file_stamp, require_space, write_bytes
 from audiotag.utils.locks import is_locked, locked
 
-# Raise this when decoding, the facts or the fingerprint change, so that stores are made anew.
+# Raise this when decoding, the facts or the fingerprint change, so that stores are recreated.
 VERSION = 2
 DECODING_LIBRARIES = ("av", "soundfile", "soxr")
 FINGERPRINTS = "fingerprints"
 SAVE_EVERY_SECONDS = 30
-SPOOL_BYTES = 32 << 20  # a longer file waits for its turn on disk
-SIZED_FILES = 15  # that are opened to estimate the room for all
-MOST_STALE_SHARE = 0.2  # of a pack; beyond it, the rest is copied to a new one
+SPOOL_BYTES = 32 << 20  # a longer file is buffered on disk until it can be added
+SIZED_FILES = 15  # this many files are opened to estimate the disk space for all
+MOST_STALE_SHARE = 0.2  # a pack with a larger share of stale bytes is rewritten without them
 
 
 Item = TypeVar("Item")
 
 
 class Form(NamedTuple):
-    """How waveforms are kept."""
+    """The sample rate and channels in which waveforms are stored."""
 
     rate: int
     mono: bool = False
@@ -101,7 +101,7 @@ class Index:
         return sum(pack.slots[key].size for key in self.keys_in_use(pack))
 
     def drop_stale_items(self, most_stale_share: float) -> None:
-        """Needs the lock. A job that has a pack open on this machine goes on reading it."""
+        """Call with the lock held. A job on this machine can still read a pack that it has open."""
         for name, pack in self.packs.items():
             used = self.bytes_in_use(pack)
             has_room = used < shutil.disk_usage(self.folder).free
@@ -129,7 +129,7 @@ class Waveforms:
         return channels, self.pack.slots[facts.digest].size // 4 // channels
 
     def __getitem__(self, facts: FileFacts) -> np.ndarray:
-        """(channels, samples), mapped for as long as it is in use and no longer."""
+        """(channels, samples), memory-mapped only while the array is in use."""
         offset, shape = self.pack.slots[facts.digest].offset, self.shape(facts)[::-1]
         return np.asarray(np.memmap(self.pack.file, np.float32, "r", offset, shape)).T
 
@@ -144,14 +144,14 @@ class Store:
     def add(
         self, paths: Iterable[Path], form: Form | None = None, verify: bool = False
     ) -> tuple[dict[Path, FileFacts], dict[Path, str]]:
-        """Decodes files that are new or have changed. Gives each its facts, or else its fault.
+        """Decodes files that are new or have changed. Returns the facts and the faults, by file.
 
-        With a `form`, their samples are kept too. With `verify`, damaged samples are made anew.
+        With a `form`, their samples are kept too. With `verify`, damaged samples are recreated.
         """
         names, faults = {path: self._name(path) for path in paths}, {}
         if self._outdated(names, form, verify):
             if not self.folder.exists():
-                self._take_over_after_a_move(names)
+                self._reuse_store_after_a_move(names)
             with locked(self.folder):
                 self.index = Index(self.folder)  # another process may have done the work meanwhile
                 self.index.corpus_folder = self.corpus_folder
@@ -167,7 +167,7 @@ class Store:
         return Fingerprint.from_bytes(b"".join(self.index.packs[FINGERPRINTS].chunks(facts.digest)))
 
     def _name(self, path: Path) -> str:
-        """Relative to the corpus's folder, so that it still holds after a move."""
+        """The path relative to the corpus's folder, which stays the same if the folder moves."""
         return str(path).removeprefix(f"{self.corpus_folder}{os.sep}")
 
     def _outdated(self, names: dict[Path, str], form: Form | None, verify: bool) -> list[Path]:
@@ -187,8 +187,8 @@ class Store:
 
         return [path for path in names if not is_current(path)]
 
-    def _take_over_after_a_move(self, names: dict[Path, str]) -> None:
-        """The store of a folder that is gone serves the new folder that has its files."""
+    def _reuse_store_after_a_move(self, names: dict[Path, str]) -> None:
+        """Reuses the store of a folder that is gone, if this folder has most of its files."""
         ours = {(path.name, file_stamp(path).partition(" ")[0]) for path in names}
         for folder in self.folder.parent.glob("*/"):
             other = Index(folder)
@@ -205,7 +205,7 @@ class _Stopped(Exception):
 
 
 class _Writer:
-    """Adds files to a store from several threads. Needs its lock."""
+    """Adds files to a store from several threads. The store must be locked."""
 
     def __init__(self, index: Index, form: Form | None) -> None:
         self.index, self.form, self.folder = index, form, index.folder
@@ -216,12 +216,12 @@ class _Writer:
         self.saved_at = time.monotonic()
 
     def add(self, names: dict[Path, str]) -> dict[Path, str]:
-        """Gives the fault of each file that cannot be read."""
+        """Returns the fault of each file that cannot be read."""
         index, paths = self.index, list(names)
         index.forget_changed_files()
         if self.form and (needed := _estimated_bytes(paths, self.form)):
             pack = index.packs[self.form.name]
-            # Files that were only touched or renamed will find their samples here.
+            # Files that were only touched or renamed reuse their old samples, which look stale.
             stale = pack.size - index.bytes_in_use(pack)
             require_space(self.folder, needed - stale, "The decoded audio")
             console.print(f"Decoding {len(paths)} file(s) into {self.folder}")
@@ -265,7 +265,7 @@ class _Writer:
 
     def _keep(self, pack_name: str, digest: str, chunks: Iterable[bytes]) -> None:
         pack = self.index.packs[pack_name]
-        if digest not in pack.slots:  # a file that was only touched or copied takes no more room
+        if digest not in pack.slots:  # a file that was only touched or copied takes no more space
             pack.append(digest, chunks)
 
     def _until_stopped(self, items: Iterable[Item]) -> Iterator[Item]:
@@ -276,7 +276,7 @@ class _Writer:
 
 
 def _estimated_bytes(paths: Sequence[Path], form: Form) -> int:
-    """From how much a sample of the files grows in decoding."""
+    """The decoded size of all files, estimated from how much a few of them grow in decoding."""
     growths, total = [], 0
     for number, path in enumerate(paths):
         with suppress(UserError, OSError):
