@@ -96,7 +96,7 @@ class ChimeHome(NamedCorpus):
         test = [clip for clip in self.clips if clip.fold == fold]
         train = [clip for clip in self.clips if clip.fold not in (fold, "eval")]
         if self.protocol == "strict":
-            # The organisers' folds stand, though a few of their segments lie in several.
+            # The official folds are kept, though a few of their segments lie in several.
             segments = {clip.group for clip in test}
             train = [clip for clip in train if clip.fold or clip.group not in segments]
         return train, test
@@ -106,7 +106,7 @@ class ChimeHome(NamedCorpus):
         if self.protocol == "paper" and fold in DEVELOPMENT_FOLDS:
             notes.append(
                 "data.protocol=paper trains on chunks recorded seconds away from test chunks, "
-                "which can flatter a score."
+                "which can make the score optimistic."
             )
         return notes
 

@@ -30,7 +30,7 @@ SAMPLED_FILES = 20
 
 
 def is_final(fold: str | None) -> bool:
-    """A final test set, rather than one fold of a cross-validation."""
+    """Whether it is a final test set, rather than one fold of a cross-validation."""
     return str(fold).lower() in FINAL_SETS
 
 
@@ -42,11 +42,12 @@ class Corpus(ABC):
     split_seed: NonNegativeInt = 0
     valid_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1
 
-    # Official folds stand as they are, even where the same audio lies on both sides.
+    # Official folds are never changed, even if the same audio is on both sides.
     has_official_folds: ClassVar[bool] = False
-    # If not, the relatives of held-out clips are taken out of its split afterwards.
+    # Whether `split` already keeps relatives of held-out clips out of training. If it does not,
+    # they are removed afterwards.
     keeps_relatives_apart: ClassVar[bool] = False
-    # If so, a mono model's store holds only the channel mean, and a stereo model needs another.
+    # Whether to store only the channel mean for a mono model. A stereo model then decodes again.
     too_large_for_spare_channels: ClassVar[bool] = False
     channels: ClassVar[int | None] = None  # of every file, if that is known without them
     skip_bad = False
@@ -57,7 +58,7 @@ class Corpus(ABC):
     @property
     @abstractmethod
     def title(self) -> str:
-        """What results call the corpus. Generated data says that it is."""
+        """The corpus's name in results. For generated data, it must say so."""
 
     @property
     @abstractmethod
@@ -66,7 +67,7 @@ class Corpus(ABC):
     @property
     @abstractmethod
     def folds(self) -> tuple[str, ...]:
-        """Their names, the default first. `all` is always added."""
+        """The folds' names, the default first. `all` is always added."""
 
     @property
     def scenes_are_assumed(self) -> bool:
@@ -75,12 +76,12 @@ class Corpus(ABC):
 
     @property
     def identity(self) -> str:
-        """What a run's name must tell apart, besides the clips themselves."""
+        """Anything besides the clips that must change a run's name when it changes."""
         return ""
 
     @property
     def descriptions(self) -> dict[str, str]:
-        """What class names that are only codes stand for."""
+        """The meaning of each class whose name is only a code."""
         return {}
 
     @abstractmethod
@@ -89,7 +90,7 @@ class Corpus(ABC):
 
     @abstractmethod
     def read(self) -> list[Clip]:
-        """Every clip, from `self.folder`."""
+        """List every clip in `self.folder`."""
 
     def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
         """The clips to learn from, and the clips to test on."""
@@ -110,7 +111,7 @@ class Corpus(ABC):
         return {}
 
     def folds_pooled_with(self, fold: str) -> list[str]:
-        """The cross-validation that `fold` is part of. A final test set stands alone."""
+        """The cross-validation that `fold` is part of. A final test set is not pooled."""
         rotating = [name for name in self.folds if not is_final(name)]
         return rotating if fold in rotating else [fold]
 
@@ -138,12 +139,12 @@ class Corpus(ABC):
         return Form(sample_rate, mono=channels == 1 and self.too_large_for_spare_channels)
 
     def first_read(self, clips: Sequence[Clip]) -> Decoded:
-        """Also keeps the samples at the rate that training will likely want, to decode once."""
+        """Reads the files' facts. Also stores samples at the likely rate, to decode only once."""
         rate = _likely_rate(clips) if self.wanted_rate == "auto" else self.wanted_rate
         return decode(clips, self.store, Form(rate) if isinstance(rate, int) else None)
 
     def training_facts(self, fold: str) -> list[tuple[Clip, FileFacts]]:
-        """Whatever follows the data follows these clips, and never the test clips."""
+        """The clips that automatic settings are based on, with their facts. Never test clips."""
         split = self.split(fold)
         facts = self.facts_of([clip for _, clip in split])
         clips = (*split.train, *split.valid)
@@ -156,7 +157,7 @@ class Corpus(ABC):
         return self.task
 
     def rate_for(self, fold: str) -> int:
-        """For a front end with `sr: auto`."""
+        """The sample rate for a front end with `sr: auto`."""
         rates = [facts.rate for _, facts in self.training_facts(fold)]
         if not rates:
             raise UserError(f"No training file in {self.folder} can be read.")
@@ -193,7 +194,7 @@ class Corpus(ABC):
         return self._splits[fold]
 
     def labelled_clips(self) -> list[Clip]:
-        """What `fold=all` learns from."""
+        """The clips that `fold=all` learns from."""
         return [clip for clip in self.clips if clip.labels is not None]
 
     def hold_out(self, train: list[Clip], test: list[Clip]) -> Split:

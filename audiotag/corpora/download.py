@@ -32,7 +32,7 @@ class Archive:
 
 
 class DownloadError(UserError):
-    """The server could not be reached, or broke off."""
+    """The server could not be reached, or the download was incomplete."""
 
 
 def fetch_archives(archives: Sequence[Archive], folder: Path, mirror: str | None = None) -> None:
@@ -74,7 +74,7 @@ def _download(url: str, archive: Archive, part: Path) -> None:
     try:
         with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
             if response.status_code == requests.codes.range_not_satisfiable:
-                return  # the server's file is shorter than ours should be; the checksum will tell
+                return  # the server has no more bytes; the checksum shows if ours are complete
             response.raise_for_status()
             resumed = response.status_code == requests.codes.partial_content
             with (

@@ -38,11 +38,11 @@ class Esc50(NamedCorpus):
     )
 
     def rate_for(self, fold: str) -> int:
-        """Copies are often resampled."""
+        """Only our own download has a known rate, because copies are often resampled."""
         return 44_100 if self.root is None else super().rate_for(fold)
 
     def candidates(self, root: Path) -> list[tuple[Path, str]]:
-        """Also as GitHub's button saves it, or with the list moved up beside the audio."""
+        """Also accepts GitHub's ZIP download, and a copy with its list beside the audio."""
         others = [(root / "ESC-50-master", self.landmark), (root, "meta.csv")]
         return super().candidates(root) + others
 

@@ -16,13 +16,13 @@ from audiotag.utils.files import cache_folder
 @dataclass(kw_only=True)
 class NamedCorpus(Corpus):
     mirror: str | None = None  # a base URL that serves the same archives
-    original: bool = False  # the user's word that `root` is an unaltered copy
+    original: bool = False  # the user states that `root` is an unaltered copy
 
     has_official_folds = True
     name: ClassVar[str]
-    sample_rate: ClassVar[int | None] = None  # unless copies are often resampled
+    sample_rate: ClassVar[int | None] = None  # None if copies are often resampled
     folder_name: ClassVar[str]  # what the archives unpack to
-    landmark: ClassVar[str]  # a file that tells this corpus's folder from any other
+    landmark: ClassVar[str]  # a file that identifies this corpus's folder
     archives: ClassVar[Sequence[Archive]]
     demo: ClassVar[str]  # the `data` option of its generated counterpart
 
@@ -40,11 +40,11 @@ class NamedCorpus(Corpus):
         )
 
     def candidates(self, root: Path) -> list[tuple[Path, str]]:
-        """Where the corpus may be, each with the file that would show it."""
+        """Where the corpus may be, each with the file that would identify it."""
         return [(root, self.landmark), (root / self.folder_name, self.landmark)]
 
     def listed_rows(self, path: Path, columns: Sequence[str]) -> list[tuple[str, ...]]:
-        """From a table whose `columns` are each clip's file, class, source recording and fold."""
+        """Reads `columns` of a table: each clip's file, class, source recording and fold."""
         table = read_table(path)
         if not set(columns) <= table.columns.keys():
             raise damaged(path, f"needs the columns {', '.join(columns)}")
@@ -67,7 +67,7 @@ class NamedCorpus(Corpus):
 
     @property
     def verified(self) -> bool:
-        """Any audio can be laid out like the corpus; only our own download is known to be it."""
+        """Whether the audio is known to be the corpus. Any audio can have the same layout."""
         return self.root is None or self.original
 
     @property

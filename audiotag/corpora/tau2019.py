@@ -42,7 +42,7 @@ class Tau2019(NamedCorpus):
     too_large_for_spare_channels = True
 
     def read(self) -> list[Clip]:
-        """The development set."""
+        """The clips of the development set."""
         clips = []
         for file, scene, location, _ in _rows(self.folder / META_LIST, columns=4):
             if scene not in SCENES:

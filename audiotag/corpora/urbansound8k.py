@@ -29,13 +29,13 @@ class UrbanSound8K(NamedCorpus):
     def fetch(self) -> Path:
         if self.root is None:
             raise UserError(
-                "audiotag does not download UrbanSound8K. Get it from its makers, unpack it, and "
+                "audiotag does not download UrbanSound8K. Get it from its authors, unpack it, and "
                 "name its folder with data.root=DIR."
             )
         return super().fetch()
 
     def candidates(self, root: Path) -> list[tuple[Path, str]]:
-        """Also with the table and the folds' folders side by side."""
+        """Also accepts a copy with the table beside the folds' folders."""
         return [*super().candidates(root), (root, "UrbanSound8K.csv")]
 
     def read(self) -> list[Clip]:

@@ -12,7 +12,7 @@ GENERATED_NOTE = "This audio is generated. Its scores say nothing about real rec
 
 
 def generator_version(module: str) -> str | None:
-    """Of the source file beside this one that writes the corpus."""
+    """A digest of the module in this package that writes the corpus."""
     source = Path(__file__).with_name(f"{module}.py")
     return file_digest(source)[:8] if source.exists() else None
 

@@ -1,4 +1,4 @@
-"""How a sample rate misleads: it gives a class away, or it cuts a class's sound off."""
+"""Two risks of a sample rate: a file's bandwidth reveals its class, or a sound is filtered out."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from audiotag.audio.spectrum import sound_lies_above
 from audiotag.data.clips import Clip
 from audiotag.errors import UserError, some
 
-FEWEST_FILES, MOST_FILES = 4, 0.85  # of a class, that must agree
-CLEARLY_WIDER = 1.08  # 48 kHz beside 44.1 kHz is
-# Resamplers differ in how they fade out the top of the band, which could also give a class away.
+FEWEST_FILES, MOST_FILES = 4, 0.85  # a class needs this many files, and this share must agree
+CLEARLY_WIDER = 1.08  # a ratio of bandwidths, just below that of 48 kHz to 44.1 kHz
+# Resamplers differ in how they fade out the top of the band, which could also reveal a class.
 UNTOUCHED_BAND = 0.9
-SAMPLED_FILES = 5  # of each class
+SAMPLED_FILES = 5  # how many files of each class are analysed
 
 Facts = Sequence[tuple[Clip, FileFacts]]
 
@@ -39,8 +39,8 @@ class Mismatch(NamedTuple):
             f"{self.hertz / 1000:.3g} kHz, as those of another recorder or format would."
         )
         if self.shows_at(rate):
-            return f"{fact} At {rate} Hz a model can tell the class from that alone."
-        return f"{fact} The rate is {rate} Hz, so that a model cannot tell the class from that."
+            return f"{fact} At {rate} Hz a model can recognise the class by that alone."
+        return f"{fact} The rate is {rate} Hz, so that a model cannot use this difference."
 
 
 def _by_class(files: Facts) -> dict[str, dict[Path, FileFacts]]:
@@ -64,17 +64,16 @@ def find_mismatch(files: Facts) -> Mismatch | None:
 
 
 def rate_questions(files: Facts, rate: int) -> list[str]:
-    """For a rate that the user has not chosen."""
+    """Questions about an automatic rate that would lose a class's sound or reveal a class."""
     questions, unheard, needed = [], [], 0
     for label, of_class in _by_class(files).items():
         paths = sorted(path for path, facts in of_class.items() if facts.bandwidth > rate / 2)
-        sample = (
-            paths[:: 1 + len(paths) // SAMPLED_FILES] if 2 * len(paths) >= len(of_class) else []
-        )
+        if len(paths) < len(of_class) / 2:
+            continue
+        sample = paths[:: 1 + len(paths) // SAMPLED_FILES]
         with suppress(UserError):  # a file has changed, which training reports
-            if sample and 2 * sum(sound_lies_above(path, rate / 2) for path in sample) > len(
-                sample
-            ):
+            too_high = [path for path in sample if sound_lies_above(path, rate / 2)]
+            if len(too_high) > len(sample) / 2:
                 unheard.append(label)
                 needed = max(needed, *(of_class[path].rate for path in sample))
     mismatch = find_mismatch(files)
@@ -83,7 +82,7 @@ def rate_questions(files: Facts, rate: int) -> list[str]:
         questions.append(
             f"The sounds of {some(unheard)} lie above {rate / 2000:.3g} kHz, which a model at "
             f"{rate} Hz cannot hear. Add features.sr={needed} to hear them, or features.sr={rate} "
-            f"to go on without them.{caution}"
+            f"to continue without them.{caution}"
         )
     elif mismatch and mismatch.shows_at(rate):
         questions.append(

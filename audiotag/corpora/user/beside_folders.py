@@ -54,9 +54,9 @@ def ask_about_groups_in_tables(
             if is_named_group(column) and is_shared and len(cells) > len(clips) / 2:
                 account.ask(
                     f"{name} gives each recording's {column}, and clips that share one may be too "
-                    f"alike to train on and test on. To keep them together, give each {column} a "
-                    "subfolder in its class, or train on a table that has the labels too. If it "
-                    "does not matter, add data.group=none.",
+                    "similar to divide between training and test. To keep them together, give "
+                    f"each {column} a subfolder in its class, or train on a table that has the "
+                    "labels too. If it does not matter, add data.group=none.",
                     "file",
                     [name],
                 )
@@ -64,7 +64,7 @@ def ask_about_groups_in_tables(
 
 
 def _columns(path: Path, locator: Locator) -> dict[str, list[str]]:
-    """Empty unless it is a table of recordings. Another kind of file must not stop the reading."""
+    """The columns of a table of recordings. Any other kind of file has none, and is no error."""
     if path.suffix.lower() in (*TABLE_SUFFIXES, ".txt", ".json"):
         try:
             return read_table(path, locator.is_recording).columns
@@ -78,7 +78,7 @@ def _columns(path: Path, locator: Locator) -> dict[str, list[str]]:
 def _rows(path: Path, locator: Locator, classes: set[str]) -> Iterator[Row]:
     suffix, named, columns = path.suffix.lower(), part_named_in(path.stem), _columns(path, locator)
     for column, cells in columns.items():
-        are_labels = classes.issuperset(map(spelling, set(cells)))  # such as `train`
+        are_labels = classes.issuperset(map(spelling, set(cells)))  # `train` may be a class
         if holds_parts(column, cells) and not are_labels:
             rows = zip(*columns.values(), strict=True)
             yield from zip(rows, (cell or NO_NAME for cell in cells), strict=True)
@@ -97,7 +97,7 @@ def _rows(path: Path, locator: Locator, classes: set[str]) -> Iterator[Row]:
 
 
 def _nested(content: object, part: str, classes: set[str]) -> Iterator[Row]:
-    """A text belongs to the last part that a key above it names, or a key to its value's."""
+    """Rows from JSON or YAML, written as {"test": ["a.wav"]} or as {"a.wav": "test"}."""
     if isinstance(content, list):
         for item in content:
             yield from _nested(item, part, classes)

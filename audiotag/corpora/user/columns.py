@@ -50,7 +50,7 @@ class Columns:
 
     @contextmanager
     def reading(self, names: Sequence[str], purpose: str) -> Iterator[None]:
-        """They are used, unless reading them fails."""
+        """Marks the columns as used, or as needing an answer if the block raises an error."""
         self._mark_as_asked(names)
         yield
         self.use(names, purpose)
@@ -90,5 +90,6 @@ def follows_from(causes: Sequence[Hashable], cells: Sequence[Hashable]) -> bool:
     return len(set(zip(causes, cells, strict=True))) == len(set(causes))
 
 
-def say_the_same(one: Sequence[Hashable], other: Sequence[Hashable]) -> bool:
+def are_equivalent(one: Sequence[Hashable], other: Sequence[Hashable]) -> bool:
+    """Whether each column follows from the other, as a class's number and its name do."""
     return follows_from(one, other) and follows_from(other, one)

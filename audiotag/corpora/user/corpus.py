@@ -16,9 +16,9 @@ from audiotag.audio.inspection import FileFacts
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.user.bandwidth import Mismatch, find_mismatch, rate_questions
 from audiotag.corpora.user.grouping import Grouping
-from audiotag.corpora.user.labels import rival_spellings
+from audiotag.corpora.user.labels import conflicting_spellings
 from audiotag.corpora.user.names import fold_order, spelling, words
-from audiotag.corpora.user.parts import PartKeys, Parts, Role, role_of, settle_parts
+from audiotag.corpora.user.parts import PartKeys, Parts, Role, assign_roles, role_of
 from audiotag.data.account import Account, Kind
 from audiotag.data.clips import Clip
 from audiotag.data.drawing import draw_folds, draw_validation
@@ -29,8 +29,9 @@ from audiotag.errors import UserError
 if TYPE_CHECKING:  # reading a corpus needs no torch
     from audiotag.task import Task
 
-# In seconds. Recordings beyond LONG are cut finely enough to say when a sound occurs.
-SHORTEST_CLIP, LONGEST_CLIP, LONG, CLIP_OF_LONG = 1.0, 10.0, 15.0, 4.0
+SHORTEST_WINDOW, LONGEST_WINDOW = 1.0, 10.0  # seconds
+# Long recordings get a shorter window, so that a model can say when a sound occurs.
+LONG_RECORDING, WINDOW_FOR_LONG_RECORDINGS = 15.0, 4.0
 
 
 @dataclass
@@ -39,19 +40,19 @@ class Listing:
 
     clips: list[Clip]
     account: Account
-    unit: Kind  # what a clip's origin is
-    tables: list[Path]  # that were read
-    audio: list[Path]  # also that which is left out
+    unit: Kind  # whether each clip comes from a row or from a file
+    tables: list[Path]  # the tables that were read
+    audio: list[Path]  # all audio files, including those that are left out
     notes: list[str] = field(default_factory=list)
     parts: Parts = field(default_factory=Parts)
-    unreachable: list[str] = field(default_factory=list)  # faults of what may hold more audio
+    unreachable: list[str] = field(default_factory=list)  # errors of unreadable folders and links
 
     @property
     def inputs(self) -> list[Path]:
         return [*self.tables, *self.audio]
 
     def with_parts(self, parts: Parts, names: Sequence[str] | None) -> "Listing":
-        """`names` has each clip's part as the user wrote it."""
+        """Gives each clip its fold. `names` has each clip's part as the user wrote it."""
         if names is None or not parts.fold_of or not self.clips:
             return self
         clips = []
@@ -78,7 +79,7 @@ class UserCorpus(Corpus):
     skip_bad: bool = False
 
     keeps_relatives_apart = True
-    remedy_for_bad_files = "Fix them, or go on without them with data.skip_bad=true."
+    remedy_for_bad_files = "Fix them, or add data.skip_bad=true to continue without them."
 
     @abstractmethod
     def list_clips(self) -> Listing: ...
@@ -87,7 +88,7 @@ class UserCorpus(Corpus):
     def listing(self) -> Listing:
         listing = self.list_clips()
         labels = {name for clip in listing.clips for name in clip.labels or ()}
-        for pair in rival_spellings(name for name in labels if not self.is_background(name)):
+        for pair in conflicting_spellings(name for name in labels if not self.is_background(name)):
             listing.account.ask(f"{self.title} has the labels {pair}. Use one spelling.")
         is_usual = spelling(self.background) in ("background", "none")
         if labels and not is_usual and not any(map(self.is_background, labels)):
@@ -95,11 +96,11 @@ class UserCorpus(Corpus):
             listing.account.ask(f"data.background={self.background} would do nothing, as {cause}.")
         return listing
 
-    def settle(self, names: Sequence[str] | None, where: str, are_folds: bool) -> Parts:
-        """What each of the user's parts is for, given each clip's."""
+    def assign_parts(self, names: Sequence[str] | None, where: str, are_folds: bool) -> Parts:
+        """Decides what each part of the user's split is for. `names` has each clip's part."""
         keys = PartKeys(self.train, self.valid, self.test)
         if names is not None:
-            return settle_parts(Counter(names), keys, where, are_folds)
+            return assign_roles(Counter(names), keys, where, are_folds)
         for key, value in keys._asdict().items():
             if value:
                 raise UserError(
@@ -121,7 +122,7 @@ class UserCorpus(Corpus):
 
     @cached_property
     def labelled(self) -> list[Clip]:
-        """The listed clips, less their background labels."""
+        """The listed clips, without their background labels."""
         clips = self.listing.clips
         if all(self.classes.issuperset(labels or ()) for labels in {c.labels for c in clips}):
             return clips
@@ -132,13 +133,13 @@ class UserCorpus(Corpus):
 
     @cached_property
     def kind(self) -> Literal["tags", "scenes"]:
-        odd = next((clip for clip in self.labelled if len(clip.labels or ()) != 1), None)
-        if odd and self.task_ == "scenes":
+        tagged = next((clip for clip in self.labelled if len(clip.labels or ()) != 1), None)
+        if tagged and self.task_ == "scenes":
             raise UserError(
-                f"data.task=scenes needs one label a clip, but {odd.file} has "
-                f"{len(odd.labels or ())}."
+                f"data.task=scenes needs one label for each clip, but {tagged.file} has "
+                f"{len(tagged.labels or ())}."
             )
-        return self.task_ or ("tags" if odd else "scenes")
+        return self.task_ or ("tags" if tagged else "scenes")
 
     @property
     def scenes_are_assumed(self) -> bool:
@@ -150,14 +151,14 @@ class UserCorpus(Corpus):
 
     @cached_property
     def grouping(self) -> Grouping:
-        """Of the clips that can be used."""
+        """The groups of the clips that can be used."""
         facts, faults = self.decoded
         clips = [clip for clip in self.labelled if clip not in faults] if faults else self.labelled
         store = self.store if self.relatives else None
         return Grouping(clips, facts, store, self.group != "none", self.kind == "scenes")
 
     def require_usable(self) -> None:
-        """Raises whatever must be settled before the clips can be split."""
+        """Raises a UserError for anything that the user must fix before the clips are split."""
         self.listing.account.require_answers()
         if len({clip.labels for clip in self.labelled}) < 2:
             raise UserError(
@@ -173,7 +174,9 @@ class UserCorpus(Corpus):
         if (faults := self.faults) and not self.skip_bad:
             remedy = self.remedy_for_bad_files
             if any(clip.path in self.decoded.facts for clip in self.decoded.faults):
-                remedy += " If the files are cut already, add data.start=none instead."
+                remedy += (
+                    " If the files are already cut to their times, add data.start=none instead."
+                )
             raise UserError(f"{describe_faults(faults)}\n{remedy}")
 
     @property
@@ -188,7 +191,7 @@ class UserCorpus(Corpus):
         if len({clip.group for clip in clips}) < 2:
             raise UserError(
                 f"All of {self.title} is one recording or one group, so nothing can be held out "
-                "for a test. Add more. If its clips are independent, add data.group=none, or "
+                "for a test. Add recordings. If its clips are independent, add data.group=none, or "
                 "data.relatives=false if they only share a background."
             )
         folds = draw_folds(clips, self.grouping.keys, self.split_seed)
@@ -207,7 +210,7 @@ class UserCorpus(Corpus):
         return self.parts.folds
 
     def fold_named(self, fold: int | str | None) -> str:
-        """In any of its spellings: 1 is also the fold `01` or `fold1`, and `val` is `valid`."""
+        """Accepts other spellings: 1 also names the fold `01` or `fold1`, and `val` is `valid`."""
         name = str(fold)
         if fold is None or name in (*self.folds, "all"):
             return super().fold_named(fold)
@@ -224,7 +227,7 @@ class UserCorpus(Corpus):
         return list(self.parts.rotating) if fold in self.parts.rotating else [fold]
 
     def labelled_clips(self) -> list[Clip]:
-        return [clip for clip in self.clips if clip.fold not in self.parts.doubtful]
+        return [clip for clip in self.clips if clip.fold not in self.parts.never_trained]
 
     def divide(self, fold: str) -> tuple[list[Clip], list[Clip]]:
         for_learning = {Role.TRAIN, Role.VALID, *self.parts.rotating} - {fold}
@@ -246,15 +249,15 @@ class UserCorpus(Corpus):
         split = Split(train, valid, test).without(left_out)
         if not split.train or not split.valid:
             raise UserError(
-                f"{self.title} has too little for both training and validation, without the "
-                f"{len(left_out)} clip(s) that are too close to held-out ones. Add recordings. "
+                f"{self.title} has too few clips for both training and validation, after leaving "
+                f"out {len(left_out)} that are too close to held-out clips. Add recordings. "
                 "If your groups need not stay together, add data.group=none."
             )
         return split
 
     def _draw_validation(self, clips: list[Clip]) -> tuple[list[Clip], list[Clip]]:
-        """Whole groups if a class can spare one, and otherwise recordings or stretches of time."""
-        for candidates in self.grouping.ever_finer(clips):
+        """Holds out whole groups if possible, or else recordings, or else stretches of time."""
+        for candidates in self.grouping.coarse_to_fine(clips):
             keys, fraction = self.grouping.keys, self.valid_fraction
             if held := draw_validation(candidates, keys, fraction, self.split_seed):
                 pairs = list(zip(clips, candidates, strict=True))
@@ -274,8 +277,9 @@ class UserCorpus(Corpus):
 
     def clip_seconds_for(self, fold: str) -> float:
         seconds = self.typical_seconds(fold)
-        fitting = min(max(round(seconds, 1), SHORTEST_CLIP), LONGEST_CLIP)
-        return self.clip_seconds or (CLIP_OF_LONG if seconds > LONG else fitting)
+        if seconds > LONG_RECORDING:
+            return self.clip_seconds or WINDOW_FOR_LONG_RECORDINGS
+        return self.clip_seconds or min(max(round(seconds, 1), SHORTEST_WINDOW), LONGEST_WINDOW)
 
     @property
     def task(self) -> "Task":
@@ -305,7 +309,7 @@ class UserCorpus(Corpus):
         return self.decoded.faults
 
     def account(self, split: Split | None) -> Account:
-        """Without a split, it says only what can be used."""
+        """Without a split, the account says only which items can be used."""
         listing, (facts, faults) = self.listing, self.decoded
         account = listing.account.copy()
         if split:
@@ -331,9 +335,9 @@ class UserCorpus(Corpus):
 
     def notes(self, fold: str) -> list[str]:
         notes = [*self.listing.notes, *self.grouping.notes()]
-        if self.scenes_are_assumed and self.typical_seconds(fold) > LONG:
+        if self.scenes_are_assumed and self.typical_seconds(fold) > LONG_RECORDING:
             notes.append(
-                "Each label is taken to describe its whole recording. If it marks a brief sound "
+                "Each label is assumed to describe its whole recording. If it marks a brief sound "
                 "somewhere in it, add data.task=tags."
             )
         return notes

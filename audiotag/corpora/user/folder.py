@@ -43,7 +43,7 @@ class Folder(UserCorpus):
 
     def fetch(self) -> Path:
         if self.root is None:
-            raise UserError("data=folder needs a folder with one for each class: data.root=DIR.")
+            raise UserError("data=folder needs data.root=DIR, with a subfolder for each class.")
         if not Path(self.root).expanduser().is_dir():
             raise UserError(f"data.root={self.root} is not a folder.", key="data.root")
         return Path(self.root).expanduser()
@@ -96,7 +96,7 @@ class Folder(UserCorpus):
             if names is None and not self.fold:
                 names = self._split_beyond_folders(listing, others, locator, classes)
             if not account.questions:
-                parts = self.settle(names, self.title, any(map(says_fold, set(names or ()))))
+                parts = self.assign_parts(names, self.title, any(map(says_fold, set(names or ()))))
         return listing.with_parts(parts, names)
 
     def _split_beyond_folders(
@@ -110,7 +110,7 @@ class Folder(UserCorpus):
         return names or (None if self.layout else parts_in_file_names(files, classes))
 
     def _others(self, contents: Contents) -> dict[str, Path]:
-        """By name, the files that may say something of all the recordings."""
+        """By name, the files that may describe all the recordings, such as a list of test files."""
         stems = {path.stem for path in contents.audio}
         return {
             self._name(path): path
@@ -141,7 +141,7 @@ class Folder(UserCorpus):
     def _not_ignored(
         self, contents: Contents, account: Account, listing: Listing
     ) -> dict[str, Path]:
-        """By name. `data.ignore` names folders at any depth, or tables."""
+        """The audio files by name, without the folders or files that `data.ignore` names."""
         paths = {self._name(path): path for path in contents.audio}
         if self.ignore:
             everything = [*contents.audio, *contents.unreachable, *contents.other_files]
@@ -159,7 +159,7 @@ class Folder(UserCorpus):
         return paths
 
     def _from_metadata(self, contents: Contents) -> Listing | None:
-        """As in Hugging Face's audio folders, labels in a table called metadata come first."""
+        """As in Hugging Face's audio folders, a table called metadata overrides the folders."""
         tables = [path for path in _tables(contents) if path.stem.lower() == "metadata"]
         if not tables or self.layout:
             return None
@@ -172,7 +172,7 @@ class Folder(UserCorpus):
             valid=self.valid,
             test=self.test,
         )
-        with suppress(UserError):  # it is some other table
+        with suppress(UserError):  # it is not a table of recordings
             listing = manifest.list_tables(tables)
             if listing.clips:
                 if listing.account.questions:

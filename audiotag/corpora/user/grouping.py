@@ -17,11 +17,11 @@ from audiotag.errors import some
 PIECE_OF_RECORDING = re.compile(
     r"(.*?)(?:[ ._-](?:part|chunk|seg|segment|slice)[ _-]?(\d+))?", re.I
 )
-LEAST_COPIES = 3
+FEWEST_COPIES = 3
 
 
 class Grouping:
-    """A group is what the user's groups and the recordings that clips come from join together.
+    """Clips are in one group if they share a group of the user's, or come from one recording.
 
     Where that would leave nothing to split, a recording is divided into stretches of time.
     """
@@ -38,18 +38,16 @@ class Grouping:
         used = {clip.path: facts[clip.path] for clip in clips}
         self.sources = Sources(used, store, _series(clips) if join_by_name else ())
         self._labels_last_throughout = labels_last_throughout
-        self._class_folders = {
-            spelling(name) for name in {n for c in clips for n in c.labels or ()}
-        }
-        self._class_folders.add("background")
-        # What a group's place in a drawn split follows from. A corrected label does not change it.
+        classes = {name for clip in clips for name in clip.labels or ()}
+        self._class_folders = {"background", *map(spelling, classes)}
+        # By group: the text that is hashed to draw its fold. A corrected label does not change it.
         self.keys: dict[str, str] = {}
         self.split_by_time: list[str] = []
 
         grouped = self._joined(clips)
         named = {new.group for old, new in zip(clips, grouped, strict=True) if old.group}
-        undivided = self._undividable(grouped) - named
-        self.clips = self._by_time(grouped, undivided) if undivided else grouped
+        to_divide = self._too_large_to_hold_out(grouped) - named
+        self.clips = self._by_time(grouped, to_divide) if to_divide else grouped
 
     def _joined(self, clips: Sequence[Clip]) -> list[Clip]:
         joined: list[Hashable] = [self.sources.source(clip) for clip in clips]
@@ -81,7 +79,7 @@ class Grouping:
         *folders, name = posixpath.splitext(file)[0].split("/")
         return "/".join([*(f for f in folders if spelling(f) not in self._class_folders), name])
 
-    def _undividable(self, clips: Sequence[Clip]) -> set[str]:
+    def _too_large_to_hold_out(self, clips: Sequence[Clip]) -> set[str]:
         """The groups that a split cannot keep whole."""
         if clips and clips[0].fold is not None:
             parts = Counter(group for group, _ in {(clip.group, clip.fold) for clip in clips})
@@ -101,9 +99,8 @@ class Grouping:
             is_whole = clip.group in groups and clip.fold is None and not clip.times
             cut += self.sources.cut_up(clip) if can_be_cut and is_whole else [clip]
         blocks = self._in_blocks(cut, groups, by_fold=True)
-        divided = Counter(
-            old for old, _ in {(a.group, b.group) for a, b in zip(cut, blocks, strict=True)}
-        )
+        pairs = {(old.group, new.group) for old, new in zip(cut, blocks, strict=True)}
+        divided = Counter(group for group, _ in pairs)
         self.split_by_time = sorted(group for group, count in divided.items() if count > 1)
         return blocks
 
@@ -117,12 +114,14 @@ class Grouping:
             blocks = self.sources.time_blocks([clips[number] for number in numbers])
             for number, block in zip(numbers, blocks, strict=True):
                 fold = clips[number].fold  # a stretch must not cross the user's own parts
-                name = f"{group}, stretch {block + 1}" + (f" of {fold}" if by_fold and fold else "")
+                name = f"{group}, stretch {block + 1}"
+                if by_fold and fold:
+                    name += f" of {fold}"
                 self.keys[name] = f"{self.keys[group]} {block}"
                 result[number] = replace(clips[number], group=name)
         return result
 
-    def ever_finer(self, clips: list[Clip]) -> Iterator[list[Clip]]:
+    def coarse_to_fine(self, clips: list[Clip]) -> Iterator[list[Clip]]:
         """The clips in their groups, then grouped by recording, then by stretch of time."""
         yield clips
         by_recording = self._joined([replace(clip, group="") for clip in clips])
@@ -132,7 +131,7 @@ class Grouping:
     def too_close(
         self, held_out: Sequence[Clip], clips: Sequence[Clip], part: str, by_group: bool = True
     ) -> dict[Clip, str]:
-        """Those of the clips that must not be learnt from, each with the reason."""
+        """The clips that are too close to held-out ones to train on, each with the reason."""
         groups = {clip.group for clip in held_out} if by_group else set()
         reasons = {clip: f"in a group with {part} clips" for clip in clips if clip.group in groups}
         return reasons | self.sources.too_close(held_out, clips, part)
@@ -147,13 +146,13 @@ class Grouping:
         if self.split_by_time:
             notes.append(
                 f"{some(self.split_by_time, 3)}: split by time, with a gap around each held-out "
-                "stretch. The score does not show how the model does on another recording."
+                "stretch. The score does not show how well the model works on another recording."
             )
         return notes
 
 
 def _series(clips: Sequence[Clip]) -> list[list[Path]]:
-    """Files named like a.wav, a_part1.wav and a_part2.wav, in that order, or a_pitch.wav too."""
+    """Sets of files such as a.wav, a_pitch.wav, a_part1.wav and a_part2.wav, each in order."""
     stems = {
         c.path: posixpath.splitext(posixpath.normpath(c.file))[0] for c in clips if not c.group
     }
@@ -162,12 +161,13 @@ def _series(clips: Sequence[Clip]) -> list[list[Path]]:
     for path, stem in stems.items():
         if match := PIECE_OF_RECORDING.fullmatch(originals.get(stem, stem)):
             own = PIECE_OF_RECORDING.fullmatch(stem)
-            pieces[match[1]].add((int((own and own[2]) or -1), path))
+            number = int(own[2]) if own and own[2] else -1
+            pieces[match[1]].add((number, path))
     return [[path for _, path in sorted(files)] for files in pieces.values() if len(files) > 1]
 
 
 def _originals(stems: set[str]) -> dict[str, str]:
-    """For names that are another's with an ending, where several files were given that ending."""
+    """Maps a copy's name to its original's, such as a_pitch to a, if several have that ending."""
     by_ending: dict[str, dict[str, str]] = defaultdict(dict)
     for stem in stems:
         cuts = (mark.start() for mark in re.finditer(r"[ ._-](?=[^/]+$)", stem))
@@ -177,6 +177,6 @@ def _originals(stems: set[str]) -> dict[str, str]:
     return {
         stem: original
         for ending, found in by_ending.items()
-        if len(found) >= LEAST_COPIES and re.search(r"[^\W\d_]", ending)
+        if len(found) >= FEWEST_COPIES and re.search(r"[^\W\d_]", ending)
         for stem, original in found.items()
     }

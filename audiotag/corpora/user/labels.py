@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from audiotag.corpora.user.columns import (
     Columns,
+    are_equivalent,
     is_named_group,
     is_named_label,
     is_named_ordinary,
-    say_the_same,
 )
 from audiotag.corpora.user.names import spelling, whole_number, words
 from audiotag.corpora.user.table import Table
@@ -27,13 +27,13 @@ Labels = tuple[str, ...]
 
 
 def read_labels(columns: Columns, separator: str | None) -> list[Labels]:
-    """For each row."""
+    """Each row's labels."""
     table, chosen = columns.table, columns.named("label") or _label_columns(columns)
     has_flags = any(holds_flags(table.columns[name]) for name in chosen)
     if len(chosen) == 1 or not has_flags or all(map(is_named_label, chosen)):
         with columns.reading(chosen, "the labels"):
             return _from_cells(table, chosen, separator)
-    with columns.reading(chosen, "a class each"):
+    with columns.reading(chosen, "one class each"):
         if separator:
             raise UserError("data.separator would do nothing, as the labels are 0/1 columns.")
         return _from_flags(table, chosen)
@@ -41,14 +41,14 @@ def read_labels(columns: Columns, separator: str | None) -> list[Labels]:
 
 def _label_columns(columns: Columns) -> list[str]:
     free, where = columns.free, columns.table.name
-    # Of a class's number and its name, the name is the label.
+    # If one column has the class's number and another its name, prefer the name.
     named = sorted(filter(is_named_label, free), key=lambda name: _are_numbers(free[name]))
-    if rivals := [name for name in named[1:] if not say_the_same(free[named[0]], free[name])]:
+    if different := [name for name in named[1:] if not are_equivalent(free[named[0]], free[name])]:
         raise columns.question(
             named,
             f"{where} has several columns that could hold the labels: {', '.join(named)}. Choose "
             f"one, as in data.label={named[0]}, or join them with "
-            f"data.label={','.join([named[0], *rivals])}.",
+            f"data.label={','.join([named[0], *different])}.",
         )
     if named:
         return named[:1]
@@ -56,14 +56,16 @@ def _label_columns(columns: Columns) -> list[str]:
     if not free:
         raise UserError(f"{where} has no column left that could hold the labels. Add one.")
     flags = [name for name in free if holds_flags(free[name])]
-    # Beside 0/1 columns, another could be the label or one more class, and one of them a remark.
-    doubtful = [name for name in free if name not in flags and _may_be_a_label(name, free[name])]
+    # Ask if another column could hold labels, or if a 0/1 column could be a remark, not a class.
+    possible_labels = [
+        name for name in free if name not in flags and _may_be_a_label(name, free[name])
+    ]
     has_remarks = any(is_named_ordinary(name) or is_named_group(name) for name in flags)
     are_alike = len({words(name)[:1] in (("is",), ("has",)) for name in flags}) == 1
-    if len(flags) > 1 and are_alike and not doubtful and not has_remarks:
+    if len(flags) > 1 and are_alike and not possible_labels and not has_remarks:
         return flags
     raise columns.question(
-        [*flags, *doubtful],
+        [*flags, *possible_labels],
         f"Name the label column of {where} with data.label=COLUMN, or its 0/1 columns with "
         f"data.label={','.join(flags) if len(flags) > 1 else 'A,B'}. "
         f"It has {some(list(free), 40)}.",
@@ -82,7 +84,7 @@ def _may_be_a_label(column: str, cells: Sequence[str]) -> bool:
 
 
 def holds_flags(cells: Sequence[str]) -> bool:
-    """Mostly, so that a slip in one cell is reported and does not drop the class."""
+    """Whether most cells are 0 or 1. A typo in one is then reported, and the class is kept."""
     counts = Counter(filter(None, cells))
     if set(map(str.casefold, counts)) == {"x", "y"}:
         return False
@@ -93,14 +95,14 @@ def holds_flags(cells: Sequence[str]) -> bool:
 
 
 def read_flags(table: Table, column: str) -> list[bool]:
-    """A column of marks leaves its other cells empty. In one with zeros, those are a mistake."""
-    values = set(table.columns[column])
-    cells = (
-        table.filled_cells(column) if any(map(ABSENT.fullmatch, values)) else table.columns[column]
-    )
+    """An empty cell means absent, unless the column has zeros: then it is a mistake."""
+    cells = table.columns[column]
+    values = set(cells)
+    if any(map(ABSENT.fullmatch, values)):
+        cells = table.filled_cells(column)
     present = set(filter(PRESENT.fullmatch, values))
-    if odd := {value for value in values - present if value and not ABSENT.fullmatch(value)}:
-        row = next(row for row, cell in enumerate(cells) if cell in odd)
+    if invalid := {value for value in values - present if value and not ABSENT.fullmatch(value)}:
+        row = next(row for row, cell in enumerate(cells) if cell in invalid)
         raise UserError(f"{table.at(row)}: {column} is {cells[row]!r}, not 0 or 1.")
     return [cell in present for cell in cells]
 
@@ -138,12 +140,12 @@ def _from_cells(table: Table, columns: Sequence[str], separator: str | None) -> 
     }
     for number, row in enumerate(rows):
         if not labels[row] and plain.issuperset(row):
-            raise UserError(f"{table.at(number)}: {', '.join(row)!r} is no label.")
+            raise UserError(f"{table.at(number)}: {', '.join(row)!r} is not a label.")
     return [labels[row] for row in rows]
 
 
 def _as_list(cell: str) -> list[str] | None:
-    """As pandas, NumPy and JSON write a list."""
+    """The items, if the cell is a list as pandas, NumPy or JSON write one."""
     if cell.startswith("[") and cell.endswith("]"):
         with_commas = re.sub(r"(?<=['\"\d])\s+(?=['\"\d])", ",", cell) if "," not in cell else cell
         with suppress(ValueError, SyntaxError, TypeError):
@@ -180,7 +182,7 @@ def labels_of_folders(names: Collection[str], where: str) -> dict[str, Labels]:
     return {name: tuple(sorted(set(pieces[name]) - negatives - {""})) for name in names}
 
 
-def rival_spellings(classes: Iterable[str]) -> list[str]:
+def conflicting_spellings(classes: Iterable[str]) -> list[str]:
     spellings: dict[str, list[str]] = {}
     for name in sorted(classes):
         spellings.setdefault(spelling(name).strip("?"), []).append(name)

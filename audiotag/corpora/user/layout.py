@@ -9,19 +9,27 @@ import numpy as np
 
 from audiotag.audio.spectrum import band_levels
 from audiotag.corpora.user.names import are_numbered
-from audiotag.corpora.user.parts import NO_NAME, Role, Verdict, are_crossed, judge_folders, role_of
+from audiotag.corpora.user.parts import (
+    NO_NAME,
+    Role,
+    Verdict,
+    judge_folders,
+    role_of,
+    share_inner_names,
+)
 from audiotag.data.account import Account
 from audiotag.errors import UserError, some
 
 MEANINGS = ("split", "class", "group", "any")
 SAMPLED_FILES = 150
-CLEARLY_MORE = 2  # times as much of the sound, that subfolders explain if they are the classes
+# Subfolders may be the classes if they explain this many times more of the spectra's variance.
+CLEARLY_MORE = 2
 
 Level = list[str]  # each file's folder at one depth
 
 
 class Layout:
-    """Each list has an item for each file."""
+    """Gives `parts`, `classes` and `groups`: lists with one item for each file."""
 
     def __init__(
         self, paths: Mapping[str, Path], given: str | None, keeps_split: bool, account: Account
@@ -54,38 +62,34 @@ class Layout:
     def _infer(self, keeps_split: bool) -> list[str]:
         meanings, levels = ["any"] * len(self.levels), self.levels
         varying = [depth for depth, level in enumerate(levels) if len(set(level)) > 1]
-        doubtful = None
+        unclear_depth = None
         for depth in varying:
             other = next((levels[d] for d in varying if d != depth), [NO_NAME] * len(self.paths))
             verdict = judge_folders(levels[depth], other, are_labels=depth != varying[0])
             if verdict == Verdict.SPLIT:
-                meanings[depth], doubtful = "split", None
+                meanings[depth], unclear_depth = "split", None
                 varying.remove(depth)
                 break
-            if (
-                verdict == Verdict.UNCLEAR
-                and doubtful is None
-                and (keeps_split or depth == varying[0])
-            ):
-                doubtful = depth
+            matters = keeps_split or depth == varying[0]
+            if verdict == Verdict.UNCLEAR and matters and unclear_depth is None:
+                unclear_depth = depth
         if not varying and "split" not in meanings:
             varying = [len(levels) - 1]
         for depth, meaning in zip(varying, ("class", "group"), strict=False):
             meanings[depth] = meaning
 
-        if doubtful is not None:
-            self._ask(meanings, varying, doubtful)
+        if unclear_depth is not None:
+            self._ask(meanings, varying, unclear_depth)
         elif len(varying) > 1 and self._may_be_swapped(*(levels[depth] for depth in varying[:2])):
             self._ask(meanings, varying, varying[0])
         elif "split" in meanings and varying:
-            self._require_shared_classes(
-                levels[meanings.index("split")], levels[varying[0]], meanings
-            )
+            parts = levels[meanings.index("split")]
+            self._require_shared_classes(parts, levels[varying[0]], meanings)
         return meanings
 
     def _may_be_swapped(self, outer: Level, inner: Level) -> bool:
-        """`dog/kitchen` and `kitchen/dog` have one shape, so names or sounds must tell."""
-        if not are_crossed(outer, inner):
+        """Whether the inner folders may be the classes, as in `kitchen/dog`, by name or sound."""
+        if not share_inner_names(outer, inner):
             return False
         numbered = [are_numbered(set(level) - {NO_NAME}) for level in (outer, inner)]
         if numbered[0] != numbered[1]:
@@ -98,7 +102,8 @@ class Layout:
                 spectra.append(spectrum - spectrum.mean())
                 rows.append(row)
         by_outer, by_inner = (
-            _explained(np.array(spectra), [of[r] for r in rows]) for of in (outer, inner)
+            _explained_variance(np.array(spectra), [level[r] for r in rows])
+            for level in (outer, inner)
         )
         return by_inner > max(CLEARLY_MORE * by_outer, 0.1)
 
@@ -107,14 +112,11 @@ class Layout:
             changed = [changes.get(number, meaning) for number, meaning in enumerate(meanings)]
             return "data.layout=" + "/".join(changed).removesuffix("/any")
 
-        names = sorted(
-            set(self.levels[depth]) - {NO_NAME}, key=lambda name: (not role_of(name), name)
-        )
-        choices = {
-            f"they are {'classes' if depth == varying[0] else 'groups or do not matter'}": layout(
-                {depth: meanings[depth]}
-            )
-        }
+        folders = sorted(set(self.levels[depth]) - {NO_NAME})
+        like_parts = [name for name in folders if role_of(name)]
+        names = like_parts + [name for name in folders if name not in like_parts]
+        inferred = "classes" if depth == varying[0] else "groups or do not matter"
+        choices = {f"they are {inferred}": layout({})}
         if depth != varying[0]:
             choices["they are your split"] = layout({depth: "split"})
         elif len(varying) > 1:
@@ -124,8 +126,8 @@ class Layout:
             choices["they are places or sources of the classes inside"] = layout(
                 {depth: "group", inner: "class"}
             )
-        if odd := [name for name in names if role_of(name) not in (None, Role.TRAIN)]:
-            choices[f"{some(odd)} should be left out"] = f"data.ignore={','.join(odd)}"
+        if held_out := [name for name in names if role_of(name) not in (None, Role.TRAIN)]:
+            choices[f"{some(held_out)} should be left out"] = f"data.ignore={','.join(held_out)}"
         answers = " ".join(f"If {case}, add {key}." for case, key in choices.items())
         self.account.ask(f"What are the folders {some(names, 8)}? {answers}")
 
@@ -158,7 +160,7 @@ def _with_training_folder(folders: list[list[str]]) -> list[list[str]]:
 
 
 def _groups(level: Level | None, classes: Level) -> list[str]:
-    """A class's only subfolder divides nothing, unless other classes have it too."""
+    """Each file's group. A class's only subfolder is no group, unless other classes have it too."""
     pairs = set(zip(level or (), classes, strict=False))
     of_class, of_name = Counter(c for _, c in pairs), Counter(name for name, _ in pairs)
     return [
@@ -167,14 +169,13 @@ def _groups(level: Level | None, classes: Level) -> list[str]:
     ]
 
 
-def _explained(spectra: np.ndarray, names: Sequence[str]) -> float:
-    """The share of the spectra's variance that lies between the names, less that of chance."""
+def _explained_variance(spectra: np.ndarray, names: Sequence[str]) -> float:
+    """The share of the spectra's variance that the names explain, corrected for chance."""
     rows = defaultdict(list)
     for row, name in enumerate(names):
         rows[name].append(row)
     if len(names) <= len(rows) or not (total := spectra.var(0, ddof=1).sum()):
         return 0
-    within = sum(len(of) * spectra[of].var(0).sum() for of in rows.values()) / (
-        len(names) - len(rows)
-    )
+    squares = sum(len(of_name) * spectra[of_name].var(0).sum() for of_name in rows.values())
+    within = squares / (len(names) - len(rows))
     return 1 - within / total

@@ -1,4 +1,4 @@
-"""Finds the file that a table's cell names, also without its ending or its folders."""
+"""Finds the file that a table's cell names, even without its extension or its folders."""
 
 import os
 import posixpath
@@ -21,7 +21,7 @@ NOT_LISTED = "not listed in the table"
 
 
 def _key(name: str) -> str:
-    """Windows ignores letter case, and macOS spells accents in its own way."""
+    """For comparing names: Windows ignores letter case, and macOS encodes accents differently."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -29,7 +29,7 @@ class Locator:
     """Names are relative to `folder`, with forward slashes."""
 
     def __init__(self, folder: Path, also_beside: bool) -> None:
-        """Corpora often keep their table in one folder and their audio in one beside it."""
+        """With `also_beside`, audio is also looked for in a folder such as ../audio."""
         self.folder, self.also_beside = folder, also_beside
 
     def path(self, name: str) -> Path:
@@ -85,14 +85,10 @@ class FileColumn:
         self, columns: Columns, locator: Locator, tables: Sequence[str], start_beside_each: bool
     ) -> None:
         """`tables` names each row's table, where there are several."""
-        self.columns, self.table, self.locator, self.tables = (
-            columns,
-            columns.table,
-            locator,
-            tables,
-        )
+        self.columns, self.table = columns, columns.table
+        self.locator, self.tables = locator, tables
         self.start_beside_each = start_beside_each
-        # The same rows, in whatever order the table has them.
+        # Sorted, so that the sample does not depend on the order of the table's rows.
         rows = sorted(zip(*self.table.columns.values(), range(len(tables)), strict=True))
         self._sampled_rows = [row[-1] for row in rows[:: 1 + len(rows) // SAMPLED_ROWS]]
         column = (columns.named("file") or [self._likeliest_column()])[0]
@@ -102,7 +98,7 @@ class FileColumn:
 
     @cached_property
     def lengths(self) -> dict[int, float]:
-        """In seconds, for a sample of the rows."""
+        """The file's length in seconds, for a sample of the rows."""
         lengths = {}
         for row in self._sampled_rows:
             with suppress(UserError):  # decoding lists all bad files at once
@@ -116,7 +112,7 @@ class FileColumn:
         return posixpath.join(start, cell.replace("\\", "/"))
 
     def _likeliest_column(self) -> str:
-        """The one whose cells name the most files."""
+        """The column whose cells name the most files."""
 
         def as_written(cells: list[str]) -> frozenset[str]:
             names = (self._as_written(row, cells[row]) for row in self._sampled_rows)
@@ -133,7 +129,8 @@ class FileColumn:
             found = {name: find(free[name]) for name in best}
             if most := max(map(len, found.values()), default=0):
                 # Columns that name the same files are as good as each other.
-                best = list({of: name for name, of in found.items() if len(of) == most}.values())
+                by_files = {files: name for name, files in found.items() if len(files) == most}
+                best = list(by_files.values())
                 break
         if len(best) != 1:
             raise UserError(
@@ -147,7 +144,7 @@ class FileColumn:
         missing = [row for row, file in enumerate(files) if not self.locator.exists(file)]
         unclear = {}
         for row in missing:
-            # Where most paths hold, a missing file must not be replaced by one of the same name.
+            # If most paths exist, a missing file must not be replaced by another of the same name.
             if len(missing) <= len(files) / 2:
                 files[row] = self.locator.respelt(files[row])
                 continue
@@ -159,7 +156,7 @@ class FileColumn:
         if unclear:
             row = min(unclear)
             self.columns.account.ask(
-                f"{self.table.at(row)}: {unclear[row]}. Write whole paths, or name the folder to "
+                f"{self.table.at(row)}: {unclear[row]}. Write full paths, or name the folder to "
                 "use with data.root=DIR.",
                 "row",
                 (self.table.lines[row] for row in unclear),
@@ -167,14 +164,12 @@ class FileColumn:
         return files
 
     def _account_for_files(self) -> None:
-        """Audio that lies among the listed files may have been forgotten."""
+        """Also names unlisted audio in the same folders, which the user may have forgotten."""
         account, listed = self.columns.account, set(map(posixpath.normpath, self.files))
         account.use("file", sorted(listed), "audio")
         for folder in sorted(set(map(posixpath.dirname, listed))):
             with suppress(OSError):
-                names = sorted(
-                    as_text(entry.name) for entry in os.scandir(self.locator.path(folder))
-                )
+                names = sorted(as_text(path.name) for path in self.locator.path(folder).iterdir())
                 audio = (name for name in names if has_audio_suffix(name) and not is_hidden(name))
                 files = (posixpath.join(folder, name) for name in audio)
                 account.leave_out("file", (f for f in files if f not in listed), NOT_LISTED)

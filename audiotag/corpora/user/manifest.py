@@ -39,7 +39,7 @@ class Manifest(UserCorpus):
 
     @cached_property
     def table_path(self) -> Path:
-        """A table, or a folder of them."""
+        """The path of a table, or of a folder of tables."""
         if self.path is None:
             raise UserError("data=manifest needs a table of recordings: data.path=FILE.csv.")
         if not (path := Path(self.path).expanduser()).exists():
@@ -65,7 +65,7 @@ class Manifest(UserCorpus):
         return self.list_tables([file for file in files if file.suffix.lower() in TABLE_SUFFIXES])
 
     def list_tables(self, paths: list[Path]) -> Listing:
-        """Gives each column its purpose. What is unclear is asked, and reading goes on."""
+        """Gives each column its purpose. Anything unclear becomes a question."""
         account, locator = Account(), Locator(self.folder, also_beside=self.root is None)
         table, tables = self._read_tables(paths, locator, account)
         account.use("row", table.header_lines, HEADER)
@@ -88,18 +88,18 @@ class Manifest(UserCorpus):
             part_names, where, are_folds = split.read(files, labels or [()] * len(files), tables)
             if divided := split_off_parts({name for of_row in labels for name in of_row}):
                 if not part_names and not self.fold:
-                    part_names = [divided[of[0]][1] if of else NO_NAME for of in labels]
-                labels = [tuple(sorted({divided[name][0] for name in of})) for of in labels]
-            parts = self.settle(part_names, where, are_folds)
+                    part_names = [divided[of_row[0]][1] if of_row else NO_NAME for of_row in labels]
+                labels = [tuple(sorted({divided[name][0] for name in of_row})) for of_row in labels]
+            parts = self.assign_parts(part_names, where, are_folds)
         spare = SpareColumns(columns, files, labels or range(len(files)), part_names)
         with account.asking():
             groups = spare.read_groups()
         if spans is None:
             with account.asking():
                 ask_about_unnamed_times(columns, file_column)
-        spare.judge()
+        spare.leave_out_or_ask()
         spans = spans or [(None, None)] * len(files)
-        if not account.questions:  # unread times may yet tell the rows apart
+        if not account.questions:  # otherwise the rows may differ in times that were not read
             _require_each_clip_once(table, files, spans, account)
 
         audio = list(map(locator.path, files))
@@ -108,14 +108,13 @@ class Manifest(UserCorpus):
             Clip(file, path, of_row, group, start=start, end=end, origin=line)
             for file, path, of_row, group, (start, end), line in rows
         ]
-        return Listing(clips, account, "row", paths, audio, table.notes).with_parts(
-            parts, part_names
-        )
+        listing = Listing(clips, account, "row", paths, audio, table.notes)
+        return listing.with_parts(parts, part_names)
 
     def _read_tables(
         self, paths: list[Path], locator: Locator, account: Account
     ) -> tuple[Table, list[str]]:
-        """As one table, and for each row the name of its own if they lie in a folder."""
+        """All tables joined, and for each row the name of its table if they are in a folder."""
         if not self.table_path.is_dir():
             table = read_table(self.table_path, locator.is_recording, self.encoding)
             return table, [""] * len(table.lines)
@@ -143,8 +142,8 @@ def _require_each_clip_once(
     if lines := [line for line, clip in zip(table.lines, clips, strict=True) if counts[clip] > 1]:
         ((name, _), count), *_ = counts.most_common(1)
         account.ask(
-            f"{table.name} lists {name} {count} times; see {some(lines)}. Give each file, or each "
-            "part of one, one row, with its labels separated by semicolons.",
+            f"{table.name} lists {name} {count} times; see {some(lines)}. Use one row for each "
+            "file or part of a file, and separate its labels with semicolons.",
             "row",
             lines,
         )

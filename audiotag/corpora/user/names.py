@@ -10,7 +10,7 @@ from audiotag.errors import UserError, suggest
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
-    """In lower case. `isTest`, `is_test` and `Is Test` have the same words; `fold1` has two."""
+    """A name's words in lower case. `isTest` and `Is Test` have the same, and `fold1` has two."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return tuple(re.findall(r"\d+|[^\W\d_]+", spaced.casefold()))
 
@@ -25,13 +25,13 @@ def word_set(text: str) -> frozenset[str]:
 
 
 def spelling(name: str) -> str:
-    """The same for names that differ only in case, spacing, encoding or a final full stop."""
+    """A form that is equal for names that differ in case, spacing, encoding or a final dot."""
     letters = unicodedata.normalize("NFKC", whole_number(name)).casefold()
     return re.sub(r"[\s_\x00-\x1f\u200b]|\.$", "", letters)
 
 
 def whole_number(cell: str) -> str:
-    """A spreadsheet writes some of a column's whole numbers as 1.0."""
+    """Turns 1.0 into 1, because a spreadsheet may write a whole number in either way."""
     return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", cell)) else cell
 
 

@@ -49,12 +49,12 @@ FILLER = word_set(
 NO_NAME = "(none)"  # the part of a row whose cell is empty, or of a file outside the parts' folders
 EACH_IN_TURN = "others"  # as data.train
 MOST_PARTS = 12
-LARGEST_FOLD_SHARE = 0.55  # a part with more of the clips than this is no fold, but for training
+LARGEST_FOLD_SHARE = 0.55  # a part with a larger share of the clips is for training, not a fold
 
 
 @lru_cache(maxsize=4096)
 def role_of(name: str) -> Role | None:
-    """If the name says so and says nothing else. `Test set` does, but `test tone` does not."""
+    """The role that a name states, if it states nothing else: `Test set`, but not `test tone`."""
     own = {word for word in words(name) if word not in FILLER and not word.isdecimal()}
     own = {word.removesuffix("set") for word in own}
     if own in ({"hold"}, {"out"}, set()):
@@ -73,10 +73,10 @@ def says_fold(name: str) -> bool:
 class Parts:
     """In a `Clip`, the user's names have become `train`, `valid`, or the name of a fold."""
 
-    fold_of: Mapping[str, str] = field(default_factory=dict)  # without the parts to leave out
-    folds: tuple[str, ...] = ()  # that can be tested, the default first
-    rotating: tuple[str, ...] = ()  # each is trained on while another is tested
-    doubtful: frozenset[str] = frozenset()  # not even fold=all trains on these
+    fold_of: Mapping[str, str] = field(default_factory=dict)  # by the user's name; only used parts
+    folds: tuple[str, ...] = ()  # those that can be tested, the default first
+    rotating: tuple[str, ...] = ()  # the cross-validation folds
+    never_trained: frozenset[str] = frozenset()  # unknown parts; not even fold=all uses them
 
 
 class PartKeys(NamedTuple):
@@ -85,11 +85,11 @@ class PartKeys(NamedTuple):
     test: str | None
 
 
-def settle_parts(sizes: Counter[str], keys: PartKeys, where: str, are_folds: bool) -> Parts:
-    """`sizes` counts each name's clips. `are_folds` if the place that holds them says so."""
+def assign_roles(sizes: Counter[str], keys: PartKeys, where: str, are_folds: bool) -> Parts:
+    """`sizes` counts each name's clips. `are_folds` if a name such as `fold` says so."""
     roles = _roles(sizes, keys, where)
     unknown = sorted(name for name, role in roles.items() if role is None)
-    rotating = _rotating(unknown, sizes, roles, keys, are_folds)
+    rotating = _cross_validation_folds(unknown, sizes, roles, keys, are_folds)
     if not rotating:
         _require_training(roles, sizes, where)
 
@@ -129,10 +129,11 @@ def _roles(sizes: Counter[str], keys: PartKeys, where: str) -> dict[str, Role | 
     elif keys.train:
         roles = {name: None if role == Role.TRAIN else role for name, role in roles.items()}
     elif Role.TRAIN not in roles.values():
-        # With no other part to learn from, these two can only be for training.
+        # With no other part to learn from, `dev` or the unmarked clips must be for training.
+        others_have_roles = all(role or name == NO_NAME for name, role in roles.items())
         for name in sizes:
             is_development = roles[name] == Role.VALID and words(name)[0].startswith("dev")
-            if is_development or (name == NO_NAME and len(sizes) > 1 and _only_gap(roles)):
+            if is_development or (name == NO_NAME and len(sizes) > 1 and others_have_roles):
                 roles[name] = Role.TRAIN
     for key, value in keys._asdict().items():
         roles |= dict.fromkeys(pick(key, value, sizes, f"part in {where}"), Role(key))
@@ -141,24 +142,20 @@ def _roles(sizes: Counter[str], keys: PartKeys, where: str) -> dict[str, Role | 
     return roles
 
 
-def _only_gap(roles: Mapping[str, Role | None]) -> bool:
-    return all(role or name == NO_NAME for name, role in roles.items())
-
-
 def _refuse_unclear_names(roles: Mapping[str, Role | None], where: str) -> None:
-    """A slip of the hand, or a second training part, would silently lose its clips."""
+    """Refuses a likely typo or a second training part, whose clips would silently go unused."""
     training = [name for name, role in roles.items() if role == Role.TRAIN]
     for name in (name for name, role in roles.items() if role is None and training):
-        is_slip = get_close_matches(spelling(name), ["train", "valid", "test"], 1, 0.74)
+        is_typo = get_close_matches(spelling(name), ["train", "valid", "test"], 1, 0.74)
         is_another_test = ROLE_WORDS[Role.TEST].intersection(words(name))
-        if ROLE_WORDS[Role.TRAIN].intersection(words(name)) or (is_slip and not is_another_test):
+        if ROLE_WORDS[Role.TRAIN].intersection(words(name)) or (is_typo and not is_another_test):
             raise UserError(
                 f"{where} has the part {name!r}. Correct it, or list the parts to train on: "
                 f"data.train={','.join(training)} keeps it out of training."
             )
 
 
-def _rotating(
+def _cross_validation_folds(
     unknown: list[str],
     sizes: Counter[str],
     roles: Mapping[str, Role | None],
@@ -220,7 +217,7 @@ class Verdict(StrEnum):
 def judge_folders(names: Sequence[str], classes: Sequence[str], are_labels: bool) -> Verdict:
     """Whether the folders at one depth are a split, given each file's folder there and its class.
 
-    Unless the classes `are_labels` from a table, they are only the folders at another depth.
+    `are_labels` says that `classes` are known to be labels, and not just folders at another depth.
     """
     sizes = Counter(names)
     roles = {name: role_of(name) for name in sizes}
@@ -235,10 +232,10 @@ def judge_folders(names: Sequence[str], classes: Sequence[str], are_labels: bool
     if has_held_out:
         is_clear = not unknown or (has_training and len(unknown) <= 2)
         return Verdict.SPLIT if is_clear else Verdict.UNCLEAR
-    # No name gives it away, and `train` may be a class. A split has few parts, with like classes.
+    # The names do not decide: `train` may be a class. A split has few parts, with shared classes.
     if len(sizes) > 4:
         return Verdict.NO_SPLIT
-    if not are_crossed(names, classes):
+    if not share_inner_names(names, classes):
         is_odd = has_training and not are_labels and _has_folders_only(names, classes)
         return Verdict.UNCLEAR if is_odd else Verdict.NO_SPLIT
     ((largest, most),) = sizes.most_common(1)
@@ -246,8 +243,8 @@ def judge_folders(names: Sequence[str], classes: Sequence[str], are_labels: bool
         return Verdict.SPLIT if are_labels or not are_numbered(set(classes)) else Verdict.UNCLEAR
     if not are_labels and are_numbered(set(classes) - {NO_NAME}):
         return Verdict.NO_SPLIT
-    is_lopsided = most > LARGEST_FOLD_SHARE * len(names) and len(sizes) <= 3
-    is_doubtful = is_lopsided and not are_numbered(sizes)
+    is_unbalanced = most > LARGEST_FOLD_SHARE * len(names) and len(sizes) <= 3
+    is_doubtful = is_unbalanced and not are_numbered(sizes)
     could_be_halves = has_training and (len(sizes) == 2 or are_labels)
     return Verdict.UNCLEAR if is_doubtful or could_be_halves else Verdict.NO_SPLIT
 
@@ -259,7 +256,7 @@ def _has_folders_only(names: Sequence[str], classes: Sequence[str]) -> bool:
     return len(in_training - {NO_NAME}) > 1 and {NO_NAME} in inside.values()
 
 
-def are_crossed(outer: Sequence[str], inner: Sequence[str]) -> bool:
+def share_inner_names(outer: Sequence[str], inner: Sequence[str]) -> bool:
     """Whether the same inner names recur under several outer ones, as classes do in a split."""
     counts = Counter(name for names in _inside(outer, inner).values() for name in names)
     del counts[NO_NAME]

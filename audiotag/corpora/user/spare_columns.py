@@ -19,15 +19,15 @@ from audiotag.corpora.user.columns import (
 from audiotag.corpora.user.labels import holds_flags
 from audiotag.corpora.user.names import whole_number, words
 from audiotag.corpora.user.parts import MOST_PARTS, NO_NAME
-from audiotag.corpora.user.split_in_names import HELD_BACK, LEAST_HELD_OUT
+from audiotag.corpora.user.split_in_names import LEAST_HELD_OUT, NOT_FOR_TRAINING
 from audiotag.errors import some
 
 LICENCE = re.compile(r"cc[-_ ]?(0|by)|creative ?commons|public domain|rights reserved", re.I)
 DECIMAL = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 DATE, TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T].*)?", r"\d\d?:\d\d(:[\d.]+)?( ?[ap]m)?"
 DATE_OR_TIME = re.compile(f"{DATE}|{TIME}", re.I)
-LEAST_SHARED = 0.3  # of the files share a value with another file, in a column of groups
-MOST_WORDS = 3  # in a name; a longer cell is free text
+LEAST_SHARED = 0.3  # in a column of groups, this share of files has another file's value
+MOST_WORDS = 3  # a cell with more words is free text, not a name
 
 
 @dataclass
@@ -35,7 +35,7 @@ class SpareColumns:
     columns: Columns
     files: Sequence[str]
     labels: Sequence[Hashable]
-    parts: Sequence[str] | None  # each row's, if the user has a split
+    parts: Sequence[str] | None  # each row's part, if the user has a split
     has_groups: bool = False
 
     def read_groups(self) -> list[str]:
@@ -56,21 +56,23 @@ class SpareColumns:
         return [chosen[keys[cell]] for cell in cells]
 
     def _columns_behind_the_split(self) -> list[str]:
-        """The coarsest first."""
+        """Columns that the user's split may have been made by, those with fewest values first."""
         free = self.columns.free
         fitting = [
             name
             for name, cells in free.items()
-            if self.parts and not self._reason_to_leave_out(name) and _respects(cells, self.parts)
+            if self.parts
+            and not self._reason_to_leave_out(name)
+            and _each_value_in_one_part(cells, self.parts)
         ]
         return sorted(fitting, key=lambda name: len(set(free[name])))
 
-    def judge(self) -> None:
+    def leave_out_or_ask(self) -> None:
         columns, groups, splits = self.columns, [], []
         fold = columns.keys["fold"]
         for name, cells in list(columns.spare.items()):
             marks_rows = holds_flags(cells) or len(set(cells) - {""}) == 1
-            marks_rows |= _holds_rows_back(cells)
+            marks_rows |= _says_not_for_training(cells)
             if reason := self._reason_to_leave_out(name):
                 columns.leave_out([name], reason)
             elif (marks_rows and fold != "none") or (
@@ -78,24 +80,25 @@ class SpareColumns:
             ):
                 splits.append(name)
             elif self.has_groups:
-                columns.leave_out([name], "could be groups, but those are settled")
+                columns.leave_out([name], "could be groups, but the groups are already chosen")
             elif self.parts and not _looks_like_identifiers(name, cells):
-                columns.leave_out([name], "a few kinds, in a table that has its own split")
+                columns.leave_out([name], "has few values, and the table has its own split")
             else:
                 groups.append(name)
         if groups:
             likely = columns.account.likely_answers["group"] = max(groups, key=is_named_group)
             columns.account.ask(
-                f"Clips with the same {' or '.join(groups)} may be too alike to train on and test "
-                f"on. Keep them together with data.group={likely}, or say data.group=none.",
+                f"Clips with the same {' or '.join(groups)} may be too similar to divide between "
+                f"training and test. Keep them together with data.group={likely}, or add "
+                "data.group=none.",
                 names=groups,
             )
         for name in splits:
             values = some(sorted(value or NO_NAME for value in set(columns.spare[name])))
             columns.account.ask(
                 f"What does the column {name} ({values}) mean? If it is your split, add "
-                f"data.fold={name}. If clips with the same value are too alike to train on and "
-                f"test on, add data.group={name}. If it does not matter, add "
+                f"data.fold={name}. If clips with the same value must stay on one side of the "
+                f"split, add data.group={name}. If it does not matter, add "
                 f"data.ignore={','.join([*columns.named('ignore'), *splits])}.",
                 names=[name],
             )
@@ -105,7 +108,7 @@ class SpareColumns:
         counts = Counter(filter(None, cells))
         if len(set(cells)) == 1:
             return "the same in every row" if counts else "empty"
-        if self.parts is None and not self.columns.keys["fold"] and _holds_rows_back(cells):
+        if self.parts is None and not self.columns.keys["fold"] and _says_not_for_training(cells):
             return None
         if is_named_ordinary(column) or all(map(LICENCE.search, counts)):
             return "describes the recordings"
@@ -125,18 +128,18 @@ class SpareColumns:
             return "measurements"
         if sum(n for text, n in counts.items() if len(text.split()) > MOST_WORDS) > len(cells) / 4:
             return "free text"
-        if all(map(DATE_OR_TIME.fullmatch, counts)) and not _tells_the_label(cells, labels):
+        if all(map(DATE_OR_TIME.fullmatch, counts)) and not _predicts_the_label(cells, labels):
             return "dates or times that say little about the label"
         return None
 
 
-def _holds_rows_back(cells: Sequence[str]) -> bool:
+def _says_not_for_training(cells: Sequence[str]) -> bool:
     """Whether one remark on many rows says that they are not for training."""
-    text, count = (Counter(filter(HELD_BACK.search, cells)).most_common(1) or [("", 0)])[0]
-    return bool(text) and max(3, LEAST_HELD_OUT * len(cells)) <= count < len(cells)
+    count = max(Counter(filter(NOT_FOR_TRAINING.search, cells)).values(), default=0)
+    return max(3, LEAST_HELD_OUT * len(cells)) <= count < len(cells)
 
 
-def _tells_the_label(cells: Sequence[str], labels: Sequence[Hashable]) -> bool:
+def _predicts_the_label(cells: Sequence[str], labels: Sequence[Hashable]) -> bool:
     """Whether two rows with the same cell have the same label far more often than any two."""
 
     def pairs(values: Sequence[Hashable]) -> int:
@@ -161,7 +164,7 @@ def _looks_like_identifiers(column: str, cells: Sequence[str]) -> bool:
     return is_named_group(column) or len(values) > MOST_PARTS or (len(values) >= 5 and has_digits)
 
 
-def _respects(cells: Sequence[str], parts: Sequence[str]) -> bool:
+def _each_value_in_one_part(cells: Sequence[str], parts: Sequence[str]) -> bool:
     """Whether the user made the split by this column: its many values each keep to one part."""
     parts_of = defaultdict(list)
     for cell, part in zip(cells, parts, strict=True):

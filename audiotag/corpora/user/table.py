@@ -18,14 +18,14 @@ import python_calamine
 
 from audiotag.audio.finding import has_audio_suffix
 from audiotag.corpora.user.names import word_set, words
-from audiotag.corpora.user.split_in_names import heads_a_part
+from audiotag.corpora.user.split_in_names import is_part_heading
 from audiotag.errors import UserError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".ods")
 SEPARATORS = "\t,;| "  # tried in this order
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_BYTES = 500_000_000  # a million rows take about a tenth of this
-SEARCHED_ROWS = 200  # for the first one that names a recording
+SEARCHED_ROWS = 200  # a row that names a recording must come within this many
 HEADER_WORDS = word_set("file filename fname path filepath audio label labels class start end")
 
 Rows = Iterable[tuple[int, list[str]]]
@@ -52,7 +52,7 @@ class Table:
     def at(self, row: int) -> str:
         return f"{self.name}, {self.lines[row]}"
 
-    def filled_cells(self, column: str, advice: str = "Fill it or drop the row.") -> list[str]:
+    def filled_cells(self, column: str, advice: str = "Fill it or remove the row.") -> list[str]:
         cells = self.columns[column]
         if not all(cells):
             more = f", and in {cells.count('') - 1} more rows" if cells.count("") > 1 else ""
@@ -65,7 +65,7 @@ class Table:
 
     @classmethod
     def joined(cls, name: str, tables: dict[str, "Table"]) -> "Table":
-        """One below the other. A column that a table lacks is empty there."""
+        """Concatenates the tables' rows. A column that a table lacks is empty in its rows."""
         whole = cls(name, [], {column: [] for table in tables.values() for column in table.columns})
         for file, table in tables.items():
             whole.lines += [f"{file} {line}" for line in table.lines]
@@ -82,7 +82,7 @@ class Table:
 def read_table(
     path: Path, is_recording: IsRecording = has_audio_suffix, encoding: str | None = None
 ) -> Table:
-    """Its content decides how it is read. `is_recording` is asked if no cell ends like audio."""
+    """The format is found from the content. `is_recording` is used if no cell ends like audio."""
     if not path.is_file():
         raise UserError(f"data.path={path} is not a file.", key="data.path")
     _require_small(path, path.stat().st_size)
@@ -100,7 +100,7 @@ def read_table(
     raise NoRecordings(
         f"{path} needs a header, then a row for each recording with its file name, such as a.wav, "
         "and its label. Columns may be separated by commas, semicolons, tabs or spaces. If the "
-        "names have no ending and the files lie elsewhere, name their folder with data.root=DIR."
+        "names have no extension and the files are elsewhere, name their folder with data.root=DIR."
     )
 
 
@@ -128,16 +128,15 @@ def _require_small(path: Path, size: int) -> None:
 
 
 def _text(path: Path, content: bytes, encoding: str | None) -> tuple[str, list[str]]:
-    """With a note if the encoding was a guess."""
+    """The decoded text, and a note if the encoding was guessed."""
     if encoding:
         try:
             return content.decode(encoding).removeprefix("\ufeff"), []
         except (LookupError, UnicodeError):
             raise UserError(f"data.encoding={encoding} cannot decode {path}.") from None
     found = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=9)
-    match = min(
-        found, key=lambda match: ("utf_8" not in match.could_be_from_charset, match), default=None
-    )
+    as_utf8 = [match for match in found if "utf_8" in match.could_be_from_charset]
+    match = min(as_utf8 or found, default=None)  # the likeliest sorts first
     # Western languages put their accents among plain letters. Other scripts would come out wrong.
     is_guess = match is not None and "cp1252" in match.encoding and not content.isascii()
     if match is None or (is_guess and re.search(r"[^\x00-\x7f]{4}", str(match))):
@@ -200,7 +199,7 @@ def _json(path: Path, text: str) -> dict[int, Any]:
 
 
 def _records(records: dict[int, Any]) -> Rows:
-    """The header is line 0, since the file has no line for it."""
+    """JSON or Parquet records as rows. The header is line 0, since the file has no such line."""
 
     def flat(record: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
         for key, value in record.items() if isinstance(record, dict) else [("value", record)]:
@@ -233,25 +232,27 @@ def _unclosed_quote(path: Path, line: int) -> UserError:
     )
 
 
+def _filled_count(row: list[str]) -> int:
+    return len(row) - row.count("")
+
+
 def _find_header(rows: Rows, is_recording: IsRecording) -> int | None:
     """The header's line, if a row below it names a recording."""
     above: Lines = {}
     for line, row in islice(((line, row) for line, row in rows if any(row)), SEARCHED_ROWS):
-        if sum(map(bool, row)) > 1 and any(map(is_recording, row)):
+        if _filled_count(row) > 1 and any(map(is_recording, row)):
             break
         above[line] = row
     else:
         return None
 
     def likeness_to_a_header(line: int) -> tuple[bool, int, int]:
-        """Titles and units fill fewer cells with names, and fewer different ones."""
+        """A header has a familiar name, more distinct names than a title, and comes last."""
         names = {cell for cell in above[line] if re.match(r"[^\W\d]", cell) and cell not in row}
-        is_familiar = any(
-            cell and HEADER_WORDS.issuperset(words(cell)[:1] or "?") for cell in names
-        )
+        is_familiar = any(HEADER_WORDS.intersection(words(cell)[:1]) for cell in names)
         return is_familiar and len(names) > 1, len(names), line
 
-    candidates = [line for line in above if sum(map(bool, above[line])) > 1]
+    candidates = [line for line in above if _filled_count(above[line]) > 1]
     return max(candidates, key=likeness_to_a_header) if candidates else None
 
 
@@ -270,12 +271,12 @@ def _tabulate(
         elif line > header_line:
             is_too_wide = any(row[len(header) :])
             for cell in (cell for cell in row if "\n" in cell or "\r" in cell):
-                if is_too_wide or _swallowed_a_row(cell, separator, len(header)):
+                if is_too_wide or _contains_a_row(cell, separator, len(header)):
                     raise _unclosed_quote(path, line)
             if is_too_wide:
                 raise UserError(
                     f"{path}, line {line}: more values than the header has columns. "
-                    "Put quotes round any value that holds the separator."
+                    "Put quotes around any value that contains the separator."
                 )
             body[line] = row + [""] * (len(header) - len(row))
 
@@ -283,9 +284,9 @@ def _tabulate(
     units: dict[str, str] = {}
     for line in _remarks(body, is_recording):
         row = body.pop(line)
-        is_first = not body or line < next(iter(body))
         other[line] = "units or remarks, and no recording"
-        units = dict(zip(names, row, strict=False)) if is_first else units
+        if not body or line < next(iter(body)):  # only a row above all data can give units
+            units = dict(zip(names, row, strict=False))
     columns = {name: [row[index] for row in body.values()] for index, name in enumerate(names)}
     other_lines = {f"line {line}": other[line] for line in sorted(other)}
     header_lines = [f"line {header_line}"] if header_line else []
@@ -294,13 +295,13 @@ def _tabulate(
     for line, row in rows.items():
         if line in body:
             table.headings.append(heading)
-        elif row != header and heads_a_part(text := " ".join(row).strip()):
+        elif row != header and is_part_heading(text := " ".join(row).strip()):
             heading = text
     return table
 
 
-def _swallowed_a_row(cell: str, separator: str, width: int) -> bool:
-    """A note may run over several lines, but those do not look like the table's rows."""
+def _contains_a_row(cell: str, separator: str, width: int) -> bool:
+    """Whether a cell's later lines look like the table's rows, and not like a note's text."""
     if separator not in SEPARATORS or not separator:
         return False
     for line in cell.splitlines()[1:]:
@@ -322,16 +323,16 @@ def _distinct_names(header: list[str]) -> list[str]:
 
 
 def _remarks(body: Lines, is_recording: IsRecording) -> list[int]:
-    """Lines such as units, totals and comments: no recording, and no value of any other row."""
-    doubtful = [line for line, row in body.items() if not any(map(is_recording, row))]
-    if not doubtful:
+    """Lines such as units, totals and comments. They name no recording and repeat no value."""
+    suspects = [line for line, row in body.items() if not any(map(is_recording, row))]
+    if not suspects:
         return []
-    lines = set(doubtful)
+    lines = set(suspects)
     values = [set(cells) for cells in zip(*(row for n, row in body.items() if n not in lines))]  # noqa: B905
     ends = (next(iter(body)), next(reversed(body)))
     return [
         line
-        for line in doubtful
+        for line in suspects
         if not any(cell and cell in known for cell, known in zip(body[line], values, strict=False))
-        and (line in ends or sum(map(bool, body[line])) == 1 or body[line][0].startswith("#"))
+        and (line in ends or _filled_count(body[line]) == 1 or body[line][0].startswith("#"))
     ]

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from audiotag.corpora.user.columns import (
     Columns,
+    are_equivalent,
     follows_from,
     is_named_label,
     is_named_ordinary,
-    say_the_same,
 )
 from audiotag.corpora.user.labels import Labels, holds_flags, read_flags
 from audiotag.corpora.user.names import are_numbered, spelling, words
@@ -27,9 +27,9 @@ from audiotag.corpora.user.parts import (
 )
 from audiotag.corpora.user.split_in_names import (
     part_named_in,
+    part_words_except,
     parts_in_file_names,
     parts_in_names,
-    telling_words,
 )
 from audiotag.errors import UserError
 
@@ -43,7 +43,7 @@ class FoundSplit(NamedTuple):
 
 
 class TableSplit:
-    """Making one claims the split's columns, which could otherwise be taken for classes."""
+    """Claims the split's columns when it is created, so that they are not mistaken for classes."""
 
     def __init__(self, columns: Columns) -> None:
         self.columns, key = columns, columns.keys["fold"]
@@ -61,13 +61,13 @@ class TableSplit:
         columns.use([*self.named, *self.marks], "the split")
 
     def _marking_columns(self) -> dict[str, Role]:
-        """Such as is_test, each with the part whose rows it marks."""
+        """Columns of 0 and 1 such as is_test, each with the part whose rows it marks."""
         marks, table = {}, self.columns.table
         for name, cells in self.columns.free.items():
             if (role := role_of(name)) and holds_flags(cells):
-                with suppress(UserError):  # it is asked about later
+                with suppress(UserError):  # a bad cell is reported later
                     is_most = sum(read_flags(table, name)) > len(cells) / 2
-                    # A few rows under `train` may be trains, and most under `valid` the good ones.
+                    # `train` on a few rows may mean the vehicle, and `valid` on most "correct".
                     if (role, is_most) not in ((Role.TRAIN, False), (Role.VALID, True)):
                         marks[name] = role
         return marks
@@ -75,12 +75,11 @@ class TableSplit:
     def read(
         self, files: Sequence[str], labels: Sequence[Labels], tables: Sequence[str]
     ) -> FoundSplit:
-        """`tables` names each row's table, where there are several."""
+        """Finds each row's part. `tables` names each row's table, if there are several."""
         table, stems = self.columns.table, [PurePosixPath(name).stem for name in tables]
         classes = {name for of_row in set(labels) for name in of_row}
-        by_section = _parts_of_sections(stems, classes) or _parts_of_sections(
-            table.headings, classes
-        )
+        by_table = _parts_of_sections(stems, classes)
+        by_section = by_table or _parts_of_sections(table.headings, classes)
         names, where, column = None, table.name, self._column(labels)
         if column:
             cells = table.columns[column]
@@ -102,9 +101,8 @@ class TableSplit:
                 names = stems
         if self.marks:
             names = self._with_marks(names or [self._unmarked_part()] * len(files))
-        return FoundSplit(
-            names, where, any(map(says_fold, [column] if column else {*(names or ())}))
-        )
+        are_folds = says_fold(column) if column else any(map(says_fold, set(names or ())))
+        return FoundSplit(names, where, are_folds)
 
     def _column(self, labels: Sequence[Labels]) -> str | None:
         cells, named = self.columns.table.columns, list(self.named)
@@ -113,7 +111,7 @@ class TableSplit:
             if not is_sure and follows_from(labels, cells[name]):  # vehicles include `train`
                 self.columns.leave_out([name], "follows from the label")
                 named.remove(name)
-        if not all(say_the_same(cells[named[0]], cells[name]) for name in named[1:]):
+        if not all(are_equivalent(cells[named[0]], cells[name]) for name in named[1:]):
             raise self.columns.question(
                 named,
                 f"{self.columns.table.name} has several columns that could be the split: "
@@ -148,10 +146,12 @@ def _is_named_split(column: str) -> bool:
 
 
 def holds_parts(column: str, cells: Sequence[str]) -> bool:
-    """By its name, or by its values under any name."""
+    """Whether the column holds a split, judging by its name or by its values."""
     values = set(cells) - {""}
-    if _is_named_split(column) or not 0 < len(values) <= MOST_PARTS:
-        return _is_named_split(column)
+    if _is_named_split(column):
+        return True
+    if not 0 < len(values) <= MOST_PARTS:
+        return False
     roles = [role_of(value) for value in values]
     has_training = Role.TRAIN in roles and roles.count(None) <= 2
     return all(roles) or has_training or all(map(says_fold, values))
@@ -175,8 +175,8 @@ def _parts_in_folders(files: Sequence[str], labels: Sequence[Labels]) -> list[st
 
 def _parts_of_sections(titles: Sequence[str], classes: set[str]) -> list[str] | None:
     """Each row's part, if the titles of its tables or of a table's sections name several."""
-    telling = telling_words(classes)
+    part_words = part_words_except(classes)
     parts = {
-        t: t if role_of(t) and t not in classes else part_named_in(t, telling) for t in {*titles}
+        t: t if role_of(t) and t not in classes else part_named_in(t, part_words) for t in {*titles}
     }
     return [parts[title] for title in titles] if len(set(parts.values())) > 1 else None

@@ -17,36 +17,38 @@ UNITS = dict.fromkeys(word_set("s sec secs second seconds"), 1.0)
 UNITS |= dict.fromkeys(word_set("ms msec millis millisecond milliseconds"), 0.001)
 NEUTRAL = word_set("t time timestamp at in clip segment event call") | UNITS.keys()
 CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?([\d.,]*\d[.,]?(?:[eE][-+]?\d\d?)?)", re.ASCII)
-MOST_COLUMNS = 20  # whose pairs are tried as times
+MOST_COLUMNS = 20  # at most this many unnamed columns are tried as a start and an end
 
 Span = tuple[float | None, float | None]
-Lengths = Mapping[int, float]  # the seconds of some rows' files
+Lengths = Mapping[int, float]  # by row, for a sample of rows: the file's length in seconds
 
 
 def read_times(columns: Columns, file_column: FileColumn) -> list[Span] | None:
-    """For each row, or None if the rows are whole files."""
+    """Each row's start and end, or None if the rows are whole files."""
     keys, free, table = columns.keys, columns.free, columns.table
-    edges = [name for name in free if _mentions_an_edge(name) and _holds_times(free[name])]
+    time_names = [
+        name for name in free if _mentions_start_or_end(name) and _holds_times(free[name])
+    ]
     if "none" in (keys["start"], keys["end"]):
-        columns.leave_out(edges, "times, but data.start=none")
+        columns.leave_out(time_names, "times, but data.start=none")
         return None
-    if not (edges or keys["start"] or keys["end"] or keys["duration"]):
+    if not (time_names or keys["start"] or keys["end"] or keys["duration"]):
         return None
     starts = columns.named("start") or [name for name in free if _named_for(START, name)]
     ends = [*columns.named("end"), *columns.named("duration")]
     ends = ends or [name for name in free if _named_for(END, name)]
     if len(starts) != 1 or len(ends) != 1:
-        unclear = list(dict.fromkeys([*starts, *ends, *edges]))
+        unclear = list(dict.fromkeys([*starts, *ends, *time_names]))
         raise columns.question(
             unclear,
-            f"{table.name} has times ({some(unclear)}), but not plainly a start and an end. Name "
-            "those with data.start=COLUMN, and data.end=COLUMN or data.duration=COLUMN. Or use "
-            "whole files with data.start=none.",
+            f"{table.name} has times ({some(unclear)}), but it is unclear which are the start and "
+            "the end. Name them with data.start=COLUMN, and data.end=COLUMN or "
+            "data.duration=COLUMN. Or use whole files with data.start=none.",
         )
 
     (start,), (end,), lengths = starts, ends, file_column.lengths
     # Raven counts its times through a whole sequence of files, and adds the start within the file.
-    offsets = [] if keys["start"] else [n for n in edges if words(n)[:2] == ("file", "offset")]
+    offsets = [] if keys["start"] else [n for n in time_names if words(n)[:2] == ("file", "offset")]
     with columns.reading([start, end, *offsets[:1]], "the times"):
         spans = _read_spans(table, start, end, bool(keys["duration"]), lengths)
         if offsets:
@@ -56,8 +58,8 @@ def read_times(columns: Columns, file_column: FileColumn) -> list[Span] | None:
         if not is_cut and _share_within(spans, lengths) < 0.5:
             raise UserError(
                 f"{table.name}: most times in {start} and {end} lie past the end of their files. "
-                "If the files are cut already, add data.start=none. Otherwise write seconds from "
-                "the start of each file."
+                "If the files are already cut to these times, add data.start=none. Otherwise write "
+                "seconds from the start of each file."
             )
         if not keys["start"] and _may_be_minutes(table, end, spans, lengths):
             raise UserError(
@@ -68,7 +70,8 @@ def read_times(columns: Columns, file_column: FileColumn) -> list[Span] | None:
     if is_cut:
         reason = "times in a longer recording; the files are cut already, as with data.start=none"
         columns.leave_out([start, end], reason)
-    return None if is_cut else spans
+        return None
+    return spans
 
 
 def _starting_at(span: Span, cell: str) -> Span:
@@ -79,7 +82,7 @@ def _starting_at(span: Span, cell: str) -> Span:
 
 
 def ask_about_unnamed_times(columns: Columns, file_column: FileColumn) -> None:
-    """Two columns, whatever their names, whose numbers are stretches of their rows' files."""
+    """Asks about two columns, whatever their names, whose numbers could be times in the files."""
     numeric = [
         name
         for name, cells in columns.free.items()
@@ -102,13 +105,13 @@ def ask_about_unnamed_times(columns: Columns, file_column: FileColumn) -> None:
             )
 
 
-def _named_for(edge: Collection[str], column: str) -> bool:
+def _named_for(edge_words: Collection[str], column: str) -> bool:
     """Whether the name says that it holds a start, or an end, and says nothing else."""
     own = set(words(column)) - NEUTRAL
-    return spelling(column) in edge or (len(own) == 1 and own <= set(edge))
+    return spelling(column) in edge_words or (len(own) == 1 and own <= set(edge_words))
 
 
-def _mentions_an_edge(column: str) -> bool:
+def _mentions_start_or_end(column: str) -> bool:
     return bool((START | END).intersection([*words(column), spelling(column)]))
 
 
@@ -119,7 +122,7 @@ def _holds_times(cells: Sequence[str]) -> bool:
 def _read_spans(
     table: Table, start: str, end: str, end_is_length: bool, lengths: Lengths
 ) -> list[Span]:
-    """A row without times stands for its whole file."""
+    """Tries each possible decimal mark. A row without times means its whole file."""
     readings, errors = [], []
     for decimal_mark in _decimal_marks([*table.columns[start], *table.columns[end]]):
         try:
@@ -139,7 +142,7 @@ def _read_spans(
 
 
 def _decimal_marks(cells: Collection[str]) -> str:
-    """Those that the numbers allow: `1,200` alone may be either 1.2 or 1200."""
+    """The decimal marks that fit all the numbers: `1,200` alone may be either 1.2 or 1200."""
     numbers = {cell for cell in cells if CLOCK.fullmatch(cell)}
     allowed = ""
     for decimal, thousands in (".,", ",."):
@@ -165,7 +168,7 @@ def _spans(
             last += first
         if any(cells) and (first is None or last is None or first >= last):
             raise UserError(
-                f"{table.at(row)}: {cells[0]!r} to {cells[1]!r} is not a stretch of time. Write "
+                f"{table.at(row)}: {cells[0]!r} to {cells[1]!r} is not a valid time range. Write "
                 "seconds, or h:mm:ss, from the start of the file, or use whole files with "
                 "data.start=none."
             )
@@ -176,10 +179,12 @@ def _spans(
 def _unit(table: Table, column: str, is_range: bool) -> float:
     own = [word for word in words(column) if not (is_range and word == "min")]
     named = [*words(table.units.get(column, "")), *own]
-    if odd := {"min", "minutes", "samples", "sample", "frames", "frame"}.intersection(named):
+    if unsupported := {"min", "minutes", "samples", "sample", "frames", "frame"}.intersection(
+        named
+    ):
         raise UserError(
-            f"{table.name} gives {column} in {odd.pop()}. Write seconds or milliseconds, or use "
-            "whole files with data.start=none."
+            f"{table.name} gives {column} in {unsupported.pop()}. Write seconds or milliseconds, "
+            "or use whole files with data.start=none."
         )
     return next((UNITS[word] for word in named if word in UNITS), 1.0)
 
@@ -200,7 +205,7 @@ def _share_within(spans: Sequence[Span], lengths: Lengths) -> float:
 
 
 def _may_be_minutes(table: Table, end: str, spans: Sequence[Span], lengths: Lengths) -> bool:
-    """As are 1.30 for a minute and a half, or a spreadsheet's fractions of a day."""
+    """Whether the times are so small that they may be minutes, or fractions of a day."""
     has_unit = UNITS.keys() & {*words(end), *words(table.units.get(end, ""))}
     if has_unit or any(":" in cell for cell in table.columns[end]):
         return False
@@ -209,7 +214,7 @@ def _may_be_minutes(table: Table, end: str, spans: Sequence[Span], lengths: Leng
 
 
 def _are_cut_already(spans: Sequence[Span], lengths: Lengths) -> bool:
-    """Whether each file is its stretch, so that the times refer to a longer recording."""
+    """Whether each file is as long as its time range, which then refers to a longer recording."""
     matches = []
     for row, seconds in lengths.items():
         start, end = spans[row]

@@ -225,7 +225,7 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
         (
             text_of().replace("group", "speaker"),
             {"fold": "none"},
-            "data.group=speaker, or say data.group=none",
+            "data.group=speaker, or add data.group=none",
         ),
         (text_of().replace("fold", "start_time"), {}, "has times (start_time)"),
         (text_of().replace("鳥,g0", ",g0"), {}, "line 3: label is empty"),
@@ -234,8 +234,12 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
         (text_of().replace("café,g0", "cafe\u0301,g0"), {}, r"'cafe\u0301' and 'caf\xe9'"),
         (text_of().replace("café,g0", "ca\xa0fé.,g0"), {}, "Use one spelling"),
         (text_of().replace("café,g0", '"café, loud",g0'), {}, "looks like several"),
-        (text_of().replace("café,g0", "nan,g0"), {}, "line 2: 'nan' is no label"),
-        (text_of().replace("café,g0", "café;鳥,g0"), {"task_": "scenes"}, "needs one label a clip"),
+        (text_of().replace("café,g0", "nan,g0"), {}, "line 2: 'nan' is not a label"),
+        (
+            text_of().replace("café,g0", "café;鳥,g0"),
+            {"task_": "scenes"},
+            "needs one label for each clip",
+        ),
         (text_of(FLAGS).replace("0,1,g0", "0,,g0"), {}, "line 3: 鳥 is empty"),
         (text_of(FLAGS).replace("0,1,g0", "0,2,g0"), {}, "line 3: 鳥 is '2', not 0 or 1"),
         (
@@ -249,11 +253,11 @@ def test_a_group_that_crosses_folds_is_kept_out_of_training(folder):
         ),
         (text_of().replace(",0\r", ",train\r").replace(",1\r", ",tset\r"), {}, "the part 'tset'"),
         (re.sub(r",g\d+", ",g", text_of()), {"fold": "none"}, "one recording or one group"),
-        (timed("2", "1"), {}, "line 2: '2' to '1' is not a stretch of time"),
+        (timed("2", "1"), {}, "line 2: '2' to '1' is not a valid time range"),
         (
             timed("0", "1").replace(",0,1\r", ",,1\r", 1),
             {},
-            "line 2: '' to '1' is not a stretch of time",
+            "line 2: '' to '1' is not a valid time range",
         ),
         (timed("0", "900"), {}, "lie past the end of their files"),
         (timed("0", "900").replace("start,end", "start_sample,end_sample"), {}, "has times"),

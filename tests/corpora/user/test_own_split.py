@@ -429,5 +429,5 @@ def test_a_remark_that_holds_rows_back_is_asked_about(flat):
 
 
 def test_folds_are_ordered_by_their_numbers():
-    names = ["0", "2", "10", "eval", "fold2", "Fold10", "test"]
-    assert sorted(names[::-1], key=fold_order) == names
+    names = ["test", "Fold10", "10", "fold2", "eval", "2"]
+    assert sorted(names, key=fold_order) == ["2", "10", "eval", "fold2", "Fold10", "test"]
