@@ -62,7 +62,7 @@ def require_same_step(ours: nn.Module, inputs: Tensor, plain: nn.Module, as_plai
     results = []
     for network, batch in ((ours, inputs), (plain, as_plain)):
         doubled = [part.double() for part in batch] if isinstance(batch, list) else batch.double()
-        logits = network.eval().double()(doubled)
+        logits = network.eval().requires_grad_().double()(doubled)
         gradients = torch.autograd.grad(logits.sum(), [*network.parameters()], allow_unused=True)
         results.append([logits, *(gradient for gradient in gradients if gradient is not None)])
     for found, expected in zip(*results, strict=True):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from audiotag.corpora.user.names import fold_order
 from audiotag.metrics import METRICS, Metric
 from audiotag.reports.bootstrap import Resampling
 from audiotag.reports.comparisons import Comparison, choose_pairs, compare
@@ -89,7 +90,7 @@ def _section(
 
     with ThreadPoolExecutor(2) as pool:
         samples = dict(zip(systems, pool.map(sample, systems), strict=True))
-    folds = sorted({f for run in runs for f in run.record.pooled.folds}, key=lambda f: f.zfill(9))
+    folds = sorted({f for run in runs for f in run.record.pooled.folds}, key=fold_order)
     rows = [_row(system, samples[system], folds, warnings) for system in systems]
 
     ranked = sorted(rows, key=lambda row: metric.error(row.cells[-1].value))

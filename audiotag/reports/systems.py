@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from audiotag.corpora.user.names import fold_order
 from audiotag.reports.runs import Run, show
 from audiotag.runs.identity import GROUPS, digest
 
@@ -32,7 +33,7 @@ class System:
     @cached_property
     def folds(self) -> dict[str, dict[int, Run]]:
         """Its runs by fold and seed. A copy of a run's folder counts once."""
-        by_fold = grouped(sorted(self.runs, key=lambda run: run.fold.zfill(9)), lambda r: r.fold)
+        by_fold = grouped(sorted(self.runs, key=lambda run: fold_order(run.fold)), lambda r: r.fold)
         return {runs[0].fold: {run.seed: run for run in runs} for runs in by_fold}
 
 

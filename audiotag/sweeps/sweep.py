@@ -16,7 +16,7 @@ from audiotag.sweeps.plan import check_jobs
 from audiotag.sweeps.request import Request
 from audiotag.sweeps.slurm import with_profile
 from audiotag.sweeps.snapshot import take_snapshot
-from audiotag.sweeps.tickets import RECORDS, SweepRecord, Ticket
+from audiotag.sweeps.tickets import RECORDS, Status, SweepRecord, Ticket
 from audiotag.sweeps.worker import Order, label_of
 from audiotag.training.job import is_done
 from audiotag.utils.console import console
@@ -99,8 +99,8 @@ def _raise_failures(orders: Sequence[Order], total: int) -> None:
     for order in orders:
         ticket = Ticket(order.ticket)
         state = ticket.state(queue={})
-        if state.word != "finished":
-            cause = state.detail if state.word == "failed" else "it ended without a result"
+        if state.word != Status.FINISHED:
+            cause = state.detail if state.word == Status.FAILED else "it ended without a result"
             log = f" (see {ticket.field('log')})" if ticket.field("log") else ""
             lines.append(f"\n  {order.label}: {cause.splitlines()[0]}{log}")
     if lines:

@@ -53,7 +53,7 @@ def test_every_published_shape():
     assert dense_sizes(cdnn.dense) == [256, 512, 1024, 256]
     assert dense_sizes(network.first_head) == [512, 1024, 10]
     assert dense_sizes(network.second_head) == [512, 1024, 2048, 2048, 10]
-    assert network.second_head in shapes and network.first_head not in shapes
+    assert network.second_head[-1] in shapes and network.first_head[-1] not in shapes
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -45,7 +45,8 @@ def test_a_row_is_the_mean_of_its_runs_own_scores(sweep, part):
     assert names(section)[:2] == ["features=mfb spatial=none", "features=mfb spatial=imd"]
     assert not section.warnings
     for row in section.rows:
-        saved = [run.metrics.get(part, run.metrics) for run in row.system.runs]
+        stored = [run.folder.read_metrics() for run in row.system.runs]
+        saved = [metrics.get(part, metrics) for metrics in stored]
         expected = np.mean([[*one["per_class"].values(), one["score"]] for one in saved], axis=0)
         assert len(saved) == 10 and [c.value for c in row.cells] == pytest.approx(
             expected, abs=1e-6
@@ -107,7 +108,7 @@ def test_a_setting_that_differs_along_with_an_option_is_in_the_name(tmp_path):
     CORPUS.write_run(tmp_path, ["features=raw", "recipe.optimizer.lr=0.5"], skill=6)
     section = only_section(tmp_path)
     assert names(section)[1] == "features=raw recipe.optimizer.lr=0.5"
-    assert section.comparisons[0].verdict.startswith("better in this run; one seed cannot")
+    assert section.comparisons[0].remark.startswith("better in this run; with one seed")
 
 
 def test_a_group_of_the_users_own_names_the_systems_and_many_meet_only_the_best(tmp_path):
@@ -166,11 +167,12 @@ def test_tags_and_scenes_on_one_corpus_are_never_compared(tmp_path):
     scenes.write_run(tmp_path)
     replace(scenes, task=CORPUS.task).write_run(tmp_path, ["recipe.batch_size=8"])
     sections = make_report([tmp_path]).sections
-    assert sorted(section.metric for section in sections) == ["accuracy", "eer"]
+    assert sorted(section.metric.name for section in sections) == ["accuracy", "eer"]
     assert not any(section.comparisons for section in sections)
 
 
-def test_a_fold_with_a_leading_zero_that_was_kept_as_a_number_is_not_missing(tmp_path):
+def test_a_fold_with_a_leading_zero_that_was_kept_as_a_number_is_not_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr("audiotag.runs.run_folder.FORMAT_VERSION", 1)
     for fold in (1, 2):
         CORPUS.write_run(tmp_path, fold=fold, pooled={"folds": ["01", "02"], "published": {}})
     assert not only_section(tmp_path).warnings
