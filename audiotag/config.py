@@ -1,5 +1,6 @@
 """Between a command line and Hydra: quoting, plain values, and readable errors."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import Any
 
 import hydra
 import yaml
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
@@ -21,7 +23,7 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 # Keys whose values are paths or column names, unless already quoted, null or a sweep.
 TEXT_OVERRIDE = re.compile(
-    r"""(\+{0,2}(?:output|save_as|model\.name|data\.(?:root|mirror|path|file|label|group|fold"""
+    r"""(\+{0,2}(?:output|save_as|init|model\.name|data\.(?:root|mirror|path|file|label|group|fold"""
     r"""|start|end|duration|background|separator|encoding|ignore|layout|train|valid|test))=)"""
     r"""(?!null\Z|choice\(.*\)\Z|".*"\Z|'.*'\Z)(.+)""",
     re.DOTALL,
@@ -66,12 +68,34 @@ def _refuse_idle_hydra_keys(hydra_config: Any) -> None:
             raise UserError(f"hydra.{key} would do nothing to a job. {remedy}")
 
 
-def compose(overrides: Sequence[str]) -> dict[str, Any]:
-    """The config that these command-line overrides give."""
-    with as_user_errors(), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        config = hydra.compose("config", [*map(quote_text, overrides)], return_hydra_config=True)
+def compose(
+    overrides: Sequence[str], config_dir: str | os.PathLike[str] | None = None
+) -> dict[str, Any]:
+    """The config that these command-line overrides give. `config_dir` is like `--config-dir`."""
+    if isinstance(overrides, str):
+        raise UserError(f"Give the overrides as a list, such as {overrides.split()}.")
+    arguments = [*map(quote_text, overrides)]
+    if config_dir is not None:
+        if not (folder := Path(config_dir).expanduser().absolute()).is_dir():
+            raise UserError(f"config_dir: {folder} is not a folder.")
+        place = QuotedString(f"file://{folder}", Quote.single).with_quotes()
+        arguments.append(f"hydra.searchpath=[{place}]")
+    with as_user_errors(), _hydra_of_our_own():
+        config = hydra.compose("config", arguments, return_hydra_config=True)
         own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         return plain_config(own, config.hydra)
+
+
+@contextmanager
+def _hydra_of_our_own() -> Iterator[None]:
+    """The caller may be a Hydra application too, and a process has room for only one."""
+    callers = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = callers
 
 
 @contextmanager
@@ -113,7 +137,8 @@ def _nearest_key(key: str) -> str:
     for path in CONF.rglob("*.yaml"):
         is_global = path.parent == CONF or "@package _global_" in path.read_text()
         content = OmegaConf.to_container(OmegaConf.load(path))
-        group = ".".join(path.parent.relative_to(CONF).parts)
+        stated = re.match(r"# @package (\S+)", path.read_text())
+        group = stated[1] if stated else ".".join(path.parent.relative_to(CONF).parts)
         known.update(_keys(content, "" if is_global else f"{group}."))
         known.add(path.parent.name)
     if key in known:

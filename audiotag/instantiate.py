@@ -3,14 +3,18 @@
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import pydantic
+from pydantic_core import SchemaError
 
 from audiotag.errors import UserError, suggest
 
 # A `_target_` and its arguments, all plain values.
 Spec = Mapping[str, Any]
+# Configs that were written for Hydra's `instantiate` may have these.
+HYDRA_FLAGS = ("_partial_", "_convert_", "_recursive_")
 
 
 def build(key: str, spec: Spec, **context: Any) -> Any:
@@ -22,30 +26,80 @@ def build(key: str, spec: Spec, **context: Any) -> Any:
     arguments = checked_arguments(key, target, spec, **context)
     try:
         return target(**arguments)
-    except (TypeError, ValueError) as error:
+    except Exception as error:
+        if not _is_about_arguments(error):
+            raise
         raise UserError(f"{key}: {spec['_target_']} refuses its settings: {error}") from error
 
 
+def _is_about_arguments(error: Exception) -> bool:
+    # Lightning's own error is recognised by name, as only training may import Lightning.
+    is_lightnings = type(error).__name__ == "MisconfigurationException"
+    return is_lightnings or isinstance(error, TypeError | ValueError)
+
+
+def build_with_parts(
+    key: str, spec: Spec, defaults: Mapping[str, Any] | None = None, **context: Any
+) -> Any:
+    """Like `build`, and as in Hydra an argument may have a `_target_` of its own.
+
+    A model file's parts must never come here, as opening one must not run what it names.
+    `defaults` are for the arguments that the target has and the spec leaves open.
+    """
+    named = _parameters(locate(key, spec))
+    left_open = {n: v for n, v in (defaults or {}).items() if n in named and spec.get(n) is None}
+    return build(key, with_parts_built(key, spec, **context) | left_open, **context)
+
+
+def with_parts_built(key: str, spec: Spec, **context: Any) -> dict[str, Any]:
+    def built(place: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [built(f"{place}.{number}", item) for number, item in enumerate(value)]
+        if not isinstance(value, Mapping):
+            return value
+        arguments = with_parts_built(place, value, **context)
+        if "_target_" not in value:
+            return arguments
+        return (
+            bound(place, arguments)
+            if value.get("_partial_")
+            else build(place, arguments, **context)
+        )
+
+    return {n: built(f"{key}.{n}", value) for n, value in spec.items() if n not in HYDRA_FLAGS}
+
+
+def bound(key: str, spec: Spec) -> Callable[..., Any]:
+    """The spec's `_target_` with its arguments filled in, but not yet called."""
+    return partial(locate(key, spec), **{n: v for n, v in spec.items() if n != "_target_"})
+
+
+def is_given(spec: Spec | None) -> bool:
+    """An optional part is absent if its spec is empty, or holds only `_target_: null`."""
+    return any(value is not None for value in (spec or {}).values())
+
+
 def locate(key: str, spec: Spec) -> Callable[..., Any]:
-    if not isinstance(spec, Mapping) or "_target_" not in spec:
-        raise UserError(f"{key} has no _target_. Select an option with {key}=NAME.")
+    if not isinstance(spec, Mapping) or not isinstance(spec.get("_target_"), str):
+        option = "" if "." in key else f", or select an option with {key}=NAME"
+        raise UserError(f"{key} has no _target_. Give it the name of a class{option}.")
     try:
-        return pkgutil.resolve_name(spec["_target_"])
+        target = pkgutil.resolve_name(spec["_target_"])
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"{key}._target_: cannot import {spec['_target_']} ({error}). "
             "Check its spelling, and that its folder is the current one or on PYTHONPATH."
         ) from None
+    if not callable(target):
+        raise UserError(f"{key}._target_={spec['_target_']} is not a class or a function.")
+    return target
 
 
 def checked_arguments(
     key: str, target: Callable[..., Any], spec: Spec, **context: Any
 ) -> dict[str, Any]:
     """The arguments for `target`, with no unknown key, none missing and none of a wrong type."""
-    try:
-        parameters = inspect.signature(target, eval_str=True).parameters.values()
-    except NameError:  # annotations that only a type checker can resolve
-        parameters = inspect.signature(target).parameters.values()
+    parameters = _parameters(target).values()
     # A parameter such as `task_` is the key `task`, for a class that has another use for the name.
     variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
     named = {p.name: p for p in parameters if p.kind not in variadic}
@@ -68,6 +122,15 @@ def checked_arguments(
     return arguments
 
 
+def _parameters(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(target, eval_str=True).parameters
+    except NameError:  # annotations that only a type checker can resolve
+        return inspect.signature(target).parameters
+    except ValueError:  # it is written in C, so it must check its own arguments
+        return {"any": inspect.Parameter("any", inspect.Parameter.VAR_KEYWORD)}
+
+
 def checked_value(key: str, value: Any, annotation: Any) -> Any:
     if annotation is inspect.Parameter.empty or isinstance(annotation, str):
         return value
@@ -76,6 +139,8 @@ def checked_value(key: str, value: Any, annotation: Any) -> Any:
         return pydantic.TypeAdapter(tuple[annotation], config=config).validate_python([value])[0]
     except pydantic.ValidationError as error:
         raise UserError(_refusal(key, value, error.errors())) from None
+    except (pydantic.PydanticUserError, SchemaError):  # a type that pydantic cannot check
+        return value
 
 
 def _refusal(key: str, value: Any, problems: list[Any]) -> str:

@@ -5,8 +5,9 @@ defaults:
   - spatial: none
   - augment: none
   - trainer: default
-  - logger: csv
+  - logger: none
   - model: cgrnn  # after trainer: a model's file also sets its recipe and its epochs
+  - loss: standard
   - debug: null
   - override hydra/sweeper: audiotag
   - override hydra/job_logging: none
@@ -16,6 +17,10 @@ fold: null  # the corpus's first
 seed: 0  # weights, batch order and augmentation; never the split
 output: runs
 save_as: null  # a file, such as model.pt, that gets a copy of the run's model
+init: null  # a run folder or a model.pt to start from
+skip_seen: false  # true: do not test on clips that the init model has learnt from
+
+callbacks: {}  # any Lightning callback, as +callbacks.NAME._target_=...
 
 recipe:
   batch_size: 100  # patches per optimiser step
@@ -25,13 +30,18 @@ recipe:
   min_steps: 0  # an epoch repeats a small corpus until it has this many batches; or auto
   schedule: constant  # linear: the rate rises for a tenth of training, then falls to zero
   cuda_graphs: auto  # on a GPU, record a step once and replay it; auto: for built-in parts
-  keep: best  # the epoch with the best validation score, or the last
+  monitor: null  # the validation metric that judges an epoch, or loss; null: the task's score
+  keep: best  # the best epoch or the last; auto: the last, unless monitor or early stopping is set
   average: false  # true: validate and keep a running average of the weights
   balance: false  # true: a rare scene is as likely to be chosen as a common one
   label_smoothing: 0  # the share of a scene's label that is spread over all scenes
   optimizer:
     _target_: torch.optim.Adam
     lr: 0.001
+  loss:
+    _target_: null  # called with (logits, targets); null: the task's own
+  scheduler:
+    _target_: null  # any of torch's, in place of recipe.schedule
 
 thresholds:
   precision: null  # the precision that each tag should reach on validation; null: the best F1

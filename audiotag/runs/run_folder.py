@@ -22,6 +22,7 @@ from audiotag.utils.files import file_digest, write_bytes, write_text
 from audiotag.utils.tables import read_table, table_bytes, write_table
 
 FORMAT_VERSION = 2
+LOGS = re.compile(r"\.?wandb.*|\.logged-\w+|csv|tensorboard")
 OWN_FILES = re.compile(
     r"config\.yaml|model\.pt|metrics\.json|error\.txt|stage\d+\.ckpt|(splits|account|history|confusion"
     r"|skipped|submission|kaggle|(valid_|stage\d+_)?predictions)\.csv"
@@ -84,7 +85,8 @@ class RunFolder:
         )
 
     def write_history(self, epochs: Sequence[Mapping[str, Any]]) -> None:
-        write_table(self.path / "history.csv", list(epochs[0]), (list(e.values()) for e in epochs))
+        columns = list(dict.fromkeys(name for epoch in epochs for name in epoch))
+        write_table(self.path / "history.csv", columns, ([*map(e.get, columns)] for e in epochs))
 
     def read_history(self) -> list[dict[str, Any]]:
         if not (self.path / "history.csv").exists():
@@ -161,7 +163,7 @@ class RunFolder:
         folder.mkdir()
         # metrics.json goes last, so a run that is stopped meanwhile is still seen to be damaged.
         for path in sorted(self.path.iterdir(), key=lambda path: path.name == "metrics.json"):
-            if OWN_FILES.fullmatch(path.name) or path.name.startswith((".wandb", "wandb")):
+            if OWN_FILES.fullmatch(path.name) or LOGS.fullmatch(path.name):
                 path.rename(folder / path.name)
         return folder
 

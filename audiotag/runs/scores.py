@@ -17,8 +17,8 @@ from audiotag.task import Task
 
 
 def defined(value: Any) -> float | None:
-    """JSON has no NaN."""
-    return None if math.isnan(value) else float(value)
+    """JSON has no NaN or infinity."""
+    return float(value) if math.isfinite(value) else None
 
 
 @dataclass(frozen=True)

@@ -1,36 +1,70 @@
 """Replays a training step on a GPU, where launching its kernels takes longer than running them."""
 
+import warnings
 from collections.abc import Callable
+from typing import Any
 
 import torch
-from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from audiotag.augment.batch import Batch
+from audiotag.utils.console import console
 
 # A larger step keeps a GPU busy by itself, and its recording would hold this memory for good.
 MAX_RECORDED_BYTES = 2 << 30
-
+BUILT_IN = ("audiotag.", "torch.", "torchaudio.", "nnAudio.", "transformers.")
+# These change nothing that a recorded step depends on.
+HARMLESS_CALLBACKS = {
+    *("EarlyStopping", "ModelCheckpoint", "LearningRateMonitor", "DeviceStatsMonitor", "Timer"),
+    *("TQDMProgressBar", "RichProgressBar", "ModelSummary", "RichModelSummary"),
+    *("WeightAveraging", "EMAWeightAveraging"),
+}
 
 LossOf = Callable[[Batch], tuple[Tensor, int]]
 
 
-def replayer_for(module: LightningModule, loss_of: LossOf, wanted: bool | str) -> "Replayer | None":
+def replayer_for(module: Any, loss_of: LossOf, wanted: bool | str) -> "Replayer | None":
+    """`module` is a TaggerModule that is about to train."""
     trainer = module.trainer
     can_record = (
         module.device.type == "cuda"
         and trainer.world_size == trainer.accumulate_grad_batches == 1
         and trainer.precision != "16-mixed"  # which scales the loss between the two passes
     )
-    if wanted == "auto":
-        wanted = users_layer(module) is None
-    return Replayer(module, loss_of) if can_record and wanted else None
+    if not (can_record and wanted):
+        return None
+    if wanted == "auto" and (part := users_code(module)):
+        console.print(
+            f"Training runs eagerly, without CUDA graphs: a recorded step would not follow what "
+            f"{part} decides in Python. If it decides nothing, set recipe.cuda_graphs=true."
+        )
+        return None
+    return Replayer(module, loss_of)
+
+
+def users_code(module: Any) -> str | None:
+    """Names the first thing in a training step that is not built in."""
+    if (layer := users_layer(module)) is not None:
+        return type(layer).__name__
+    loss = getattr(module.objective.loss, "func", module.objective.loss)
+    if not loss.__module__.startswith(BUILT_IN):
+        return getattr(loss, "__name__", type(loss).__name__)
+    for name, layer in module.named_modules():
+        if layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks:
+            return f"a hook on {name or 'the module'}"
+    for kind in map(type, module.trainer.callbacks):
+        is_stock = kind.__module__.startswith("pytorch_lightning.")
+        if not (
+            kind.__name__ in HARMLESS_CALLBACKS
+            if is_stock
+            else kind.__module__.startswith(BUILT_IN)
+        ):
+            return kind.__name__
+    return None
 
 
 def users_layer(module: nn.Module) -> nn.Module | None:
-    """The first layer that is not built in, and so may decide things in Python."""
-    built_in = ("audiotag.", "torch.", "torchaudio.", "nnAudio.", "transformers.")
-    others = (one for one in module.modules() if not type(one).__module__.startswith(built_in))
+    others = (one for one in module.modules() if not type(one).__module__.startswith(BUILT_IN))
     return next(others, None)
 
 
@@ -66,7 +100,13 @@ class Replayer:
             parameter.grad = gradient
 
     def _record(self, batch: Batch) -> None:
-        if self._rehearse(batch) <= MAX_RECORDED_BYTES:
+        size, waits = self._rehearse(batch)
+        if waits:
+            console.print(
+                "Training runs eagerly, without CUDA graphs: the step reads values from the GPU, "
+                "as .item() does, and that cannot be recorded."
+            )
+        elif size <= MAX_RECORDED_BYTES:
             self.graph = torch.cuda.CUDAGraph()
             # A loader's thread may pin memory meanwhile.
             with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
@@ -85,14 +125,28 @@ class Replayer:
             for p, g in zip(self.parameters, gradients, strict=True)
         ]
 
-    def _rehearse(self, batch: Batch) -> int:
-        """Libraries choose kernels on first use, which cannot be recorded. Gives a step's bytes."""
+    def _rehearse(self, batch: Batch) -> tuple[int, bool]:
+        """Libraries choose kernels on first use, which cannot be recorded.
+
+        Gives the bytes that a step needs, and whether it ever waits for the GPU.
+        """
         buffers = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
         with torch.random.fork_rng([self.inputs.device]):
             self._compute(batch)
             torch.cuda.reset_peak_memory_stats()
             held = torch.cuda.memory_allocated()
-            self._compute(batch)
+            waits = self._waits_for_the_gpu(batch)
         for buffer, before in buffers:
             buffer.copy_(before)
-        return torch.cuda.max_memory_allocated() - held
+        return torch.cuda.max_memory_allocated() - held, waits
+
+    def _waits_for_the_gpu(self, batch: Batch) -> bool:
+        mode = torch.cuda.get_sync_debug_mode()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                self._compute(batch)
+            finally:
+                torch.cuda.set_sync_debug_mode(mode)
+        return any("called a synchronizing" in str(warning.message) for warning in caught)

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError
 from audiotag.runs.identity import flatten
 from audiotag.training.module import TaggerModule
+from audiotag.training.schedules import try_scheduler
 
 # No preset sets these, so a value for one is the user's wherever it comes from.
 NEVER_PRESET = ("thresholds.precision", "data.mirror")
@@ -14,6 +17,7 @@ NEVER_PRESET = ("thresholds.precision", "data.mirror")
 def find_idle_keys(module: TaggerModule, data: FoldAudio) -> dict[str, str]:
     """Each with the reason."""
     settings, tagger = module.settings, module.tagger
+    scheduler = try_scheduler(settings.recipe)
     reasons = {f"data.{key}": why for key, why in data.corpus.idle_keys(data.fold).items()}
     reasons |= {f"augment.{key}": why for key, why in module.augment.idle_keys.items()}
 
@@ -27,6 +31,14 @@ def find_idle_keys(module: TaggerModule, data: FoldAudio) -> dict[str, str]:
         idle("this network sets the length of its first stage", "trainer.max_epochs")
     if settings.recipe.keep == "last":
         idle("recipe.keep=last trains to the end", "recipe.patience")
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            idle("recipe.keep=last picks no epoch", "recipe.monitor")
+    if scheduler is not None:
+        idle("recipe.scheduler takes its place", "recipe.schedule")
+    if module.objective.loss_weighs_classes:
+        idle("the loss weighs the classes itself", "recipe.balance")
+    if not settings.init:
+        idle("there is no init", "skip_seen")
     if tagger.network.ignores_filter_length:
         idle("it is for CGRNN", "features.filter_length", "spatial.filter_length")
     if tagger.form.channels == 1:

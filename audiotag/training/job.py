@@ -23,9 +23,11 @@ from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.reuse import note_inputs
 from audiotag.runs.run_folder import RunFolder
 from audiotag.training import distributed, live_code
+from audiotag.training.callbacks.configured import check_callbacks
 from audiotag.training.data.brief_sounds import require_lasting_scenes
 from audiotag.training.data.datamodule import AudioDataModule
 from audiotag.training.idle_keys import find_idle_keys, refuse_idle_keys
+from audiotag.training.loggers import Tracker, build_tracker
 from audiotag.training.module import TaggerModule
 from audiotag.training.outcome import StageOutcome, write_outcome
 from audiotag.training.settings import Settings
@@ -62,7 +64,8 @@ class Job:
         self.idle_keys = find_idle_keys(self.module, self.data)
         if corpora is None:
             refuse_idle_keys(self.idle_keys)
-        self.tracker = build("logger", settings.logger) if settings.logger else None
+        self.tracker = build_tracker(settings.logger)
+        check_callbacks(settings, task)
         self._known_state = live_code.state_digest(self.module)
 
     @cached_property
@@ -203,10 +206,10 @@ class Job:
                 console.print(f"Note: {note}")
 
     def _train(self, run: RunFolder, after_epoch: Callable[[], None]) -> list[StageOutcome]:
-        return list(train_stages(self.datamodule, run, after_epoch))
+        return list(train_stages(self.datamodule, run, after_epoch, self.tracker))
 
 
-def is_done(run: RunFolder, tracker: Any) -> bool:
+def is_done(run: RunFolder, tracker: Tracker | None) -> bool:
     return run.finished and (tracker is None or tracker.has_logged(run)) and not run.damage()
 
 

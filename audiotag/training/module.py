@@ -1,5 +1,6 @@
 """The LightningModule. It adds augmentation, a loss and an optimiser to a Tagger."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule
+from pytorch_lightning.callbacks import StochasticWeightAveraging, WeightAveraging
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from audiotag.augment.batch import Augmentation, Batch, OnPatches
 from audiotag.augment.mixup import Mixup
@@ -16,7 +19,7 @@ from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.detection.thresholds import choose_thresholds
 from audiotag.errors import UserError
 from audiotag.inference.tagger import Tagger, scoring
-from audiotag.instantiate import build
+from audiotag.instantiate import build_with_parts, is_given
 from audiotag.metrics import METRICS, Judged, mean_of_defined
 from audiotag.models.network import Stage
 from audiotag.runs.scores import ScoredClips
@@ -55,6 +58,7 @@ class TaggerModule(LightningModule):
         self.augment = _build_augment(settings, self.tagger)
         self.mixup = Mixup() if settings.recipe.mixup else nn.Identity()
         self.objective = Objective(self.task, settings.recipe)
+        self.monitor = _monitor(settings.recipe.monitor, self.task)
         self.lr = settings.recipe.optimizer.get("lr")  # the learning-rate finder sets it
         self.replayer: Replayer | None = None
         self._scored: list[tuple[list[np.ndarray], np.ndarray | None]] = []  # by batch
@@ -106,8 +110,13 @@ class TaggerModule(LightningModule):
             raise UserError(f"precision={self.trainer.precision} cannot be used. Choose {choices}.")
 
     def configure_callbacks(self) -> list[Callback]:
+        """EMA, unless one of the user's callbacks already averages the weights."""
+        others = (one for one in self.trainer.callbacks if not isinstance(one, RecentAverage))  # type: ignore[attr-defined]
+        has_own = any(
+            isinstance(one, WeightAveraging | StochasticWeightAveraging) for one in others
+        )
         wanted = self.settings.recipe.average and self.trainer.state.fn == "fit"
-        return [RecentAverage()] if wanted else []
+        return [RecentAverage()] if wanted and not has_own else []
 
     def configure_optimizers(self) -> Any:
         by_rate = defaultdict(list)
@@ -121,7 +130,21 @@ class TaggerModule(LightningModule):
         for group, factor in zip(optimizer.param_groups, by_rate, strict=False):
             if factor != 1:
                 group["lr"] *= factor
-        return [optimizer], schedulers(self.settings.recipe, optimizer, self.trainer)
+        recipe = self.settings.recipe
+        if recipe.schedule == "constant" and not is_given(recipe.scheduler):
+            return optimizer
+        steps = self.trainer.estimated_stepping_batches
+        epochs = self.trainer.max_epochs or -1  # which is Lightning's sign for no limit
+        return [optimizer], schedulers(recipe, optimizer, steps, epochs, self.lower_is_better)
+
+    @property
+    def lower_is_better(self) -> bool:
+        """For the metric that is monitored."""
+        return self.monitor == "loss" or METRICS[self.monitor].lower_is_better
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step()
 
     def on_train_start(self) -> None:
         self.replayer = replayer_for(self, self._loss, self.settings.recipe.cuda_graphs)
@@ -205,6 +228,11 @@ class TaggerModule(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("valid")
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            value = self.measured[self.monitor]
+            for config in self.trainer.lr_scheduler_configs:
+                if isinstance(config.scheduler, ReduceLROnPlateau) and not math.isnan(value):
+                    config.scheduler.step(value)
 
     def on_test_epoch_end(self) -> None:
         self._log_scores("test")
@@ -280,10 +308,22 @@ class TaggerModule(LightningModule):
             self.tagger.silence = stored["silence"].to(self.tagger.device)
 
 
+def _monitor(asked: str | None, task: Task) -> str:
+    """The name of one of the task's metrics, or `loss`. What is logged as valid/ap is `ap`."""
+    name = (asked or "score").lower().removeprefix("valid/")
+    choices = ("score", "loss", *task.metrics)
+    if name not in choices:
+        listed = ", ".join(choices)
+        raise UserError(
+            f"recipe.monitor={asked} is not measured for {task.kind}. Choose from: {listed}."
+        )
+    return task.metric if name == "score" else name
+
+
 def _build_augment(settings: Settings, tagger: Tagger) -> Augmentation:
     if not settings.augment:
         return OnPatches(nn.Identity())
-    augment = build(
+    augment = build_with_parts(
         "augment",
         settings.augment,
         task=tagger.task,

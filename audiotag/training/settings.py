@@ -1,15 +1,17 @@
 """A job's config, checked before any data is fetched."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import EarlyStopping
 
 from audiotag.errors import UserError
-from audiotag.instantiate import Section, build, checked_arguments, checked_value
+from audiotag.instantiate import Section, build_with_parts, checked_arguments, checked_value, locate
 
 # Trainer arguments that a run's record depends on.
 FIXED_TRAINER_ARGUMENTS: dict[str, Any] = {
@@ -41,7 +43,10 @@ class Recipe(Section):
     stage2_epochs: PositiveInt
     min_steps: NonNegativeInt | Literal["auto"] = 0
     schedule: Literal["constant", "linear"] = "constant"
-    keep: Literal["best", "last"] = "best"
+    loss: dict[str, Any] = Field(default_factory=dict)
+    scheduler: dict[str, Any] = Field(default_factory=dict)
+    monitor: str | None = None
+    keep: Literal["best", "last", "auto"] = "best"
     average: bool = False
     balance: bool = False
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0
@@ -65,7 +70,7 @@ class Recipe(Section):
         self, parameters: Any, fused: bool = True, lr: float | None = None
     ) -> torch.optim.Optimizer:
         spec = self.optimizer if lr is None else self.optimizer | {"lr": lr}
-        return build("recipe.optimizer", spec, params=parameters, fused=fused)
+        return build_with_parts("recipe.optimizer", spec, params=parameters, fused=fused)
 
 
 class Loader(Section):
@@ -102,6 +107,10 @@ class Settings(Section):
     output: str
     choices: dict[str, str]
     save_as: str | None = None
+    callbacks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
+    init: str | None = None
+    skip_seen: bool = False
+    started_from: dict[str, str] | None = None  # stands for `init` in a run's name
     # The keys that the user set on the command line.
     typed: list[str] = Field(default_factory=list)
     automatic: dict[str, Any] | None = None  # features and spatial, before they followed the data
@@ -116,7 +125,13 @@ class Settings(Section):
     @classmethod
     def check(cls, config: Mapping[str, Any], here: bool = True) -> "Settings":
         """A job that will not run `here` keeps its `auto` values for the machine that it gets."""
+        if isinstance(config.get("logger"), list) or "[" in config["choices"].get("logger", ""):
+            raise UserError("logger takes one option. For several, use a Trainer of your own.")
         settings = cls.checked(config)
+        for spec in (settings.logger, *settings.callbacks.values()):
+            _use_our_lightning(spec or {})
+        if settings.recipe.keep == "auto":
+            settings.recipe.keep = "best" if settings._asks_for_the_best_epoch() else "last"
         trainer = _trainer_arguments(settings.trainer)
         settings.trainer = _on_this_machine(trainer) if here else trainer
         pieces = settings.trainer["accumulate_grad_batches"]
@@ -129,13 +144,33 @@ class Settings(Section):
         settings.recipe.build_optimizer([torch.zeros(1, requires_grad=True)])
         return settings
 
+    def _asks_for_the_best_epoch(self) -> bool:
+        named = [(key, spec) for key, spec in self.callbacks.items() if spec]
+        kinds = [locate(f"callbacks.{key}", spec) for key, spec in named]
+        stops_early = any(isinstance(k, type) and issubclass(k, EarlyStopping) for k in kinds)
+        return bool(stops_early or self.recipe.monitor or self.recipe.patience)
+
+
+def _use_our_lightning(spec: dict[str, Any]) -> None:
+    """Lightning is published under two names, and objects of the two cannot be mixed."""
+    if isinstance(target := spec.get("_target_"), str):
+        spec["_target_"] = re.sub(r"^lightning\.pytorch\.", "pytorch_lightning.", target)
+
 
 def _trainer_arguments(spec: dict[str, Any]) -> dict[str, Any]:
-    ours = {*FIXED_TRAINER_ARGUMENTS, "callbacks", "logger", "plugins", "strategy"}
+    ours = {*FIXED_TRAINER_ARGUMENTS, "plugins", "strategy"}
     if spec.get("strategy") in ("auto", "ddp"):  # what it is anyway
         spec = {name: value for name, value in spec.items() if name != "strategy"}
+    if "callbacks" in spec or "logger" in spec:
+        raise UserError(
+            "trainer takes no callbacks or logger. Write +callbacks.NAME._target_=... or "
+            "logger=NAME instead."
+        )
     if taken := sorted(spec.keys() & ours):
-        raise UserError(f"trainer.{taken[0]} is set by audiotag and cannot be changed.")
+        raise UserError(
+            f"trainer.{taken[0]} is set by audiotag and cannot be changed in a job. To choose it, "
+            "train in a Trainer of your own, with audiotag.build."
+        )
     precision = str(spec.get("precision", "auto"))
     arguments = checked_arguments("trainer", Trainer, {**spec, "precision": None})
     for name in ("max_epochs", "accumulate_grad_batches"):

@@ -5,7 +5,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,22 @@ from lightning_fabric.plugins import TorchCheckpointIO
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.loggers.logger import DummyLogger, Logger
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from audiotag.errors import UserError
 from audiotag.inference.model_file import UNREADABLE, read_tensors, save_tensors
 from audiotag.runs.run_folder import RunFolder
+from audiotag.training.callbacks.configured import build_callbacks
 from audiotag.training.callbacks.epoch_record import EpochRecord, Row
 from audiotag.training.callbacks.malloc import KeepFreedMemory
 from audiotag.training.callbacks.progress import EpochBar
 from audiotag.training.cuda_graphs import users_layer
 from audiotag.training.data.datamodule import AudioDataModule
 from audiotag.training.distributed import Environment, Processes
+from audiotag.training.loggers import LightningTracker, Tracker
 from audiotag.training.outcome import StageOutcome
 from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS
 from audiotag.utils.console import console
@@ -32,7 +36,10 @@ from audiotag.utils.processes import Terminated
 
 
 def train_stages(
-    data: AudioDataModule, run: RunFolder, after_epoch: Callable[[], None]
+    data: AudioDataModule,
+    run: RunFolder,
+    after_epoch: Callable[[], None],
+    tracker: Tracker | None = None,
 ) -> Iterator[StageOutcome]:
     module, audio = data.module, data.audio
     history: list[Row] = []
@@ -41,8 +48,9 @@ def train_stages(
             console.print(f"Stage {number}: {stage.title}")
         module.start_stage(number)
         record = EpochRecord(run, after_epoch, earlier=history)
-        with _as_part_of_a_job():
-            trainer = _trainer(data, run, record)
+        logging_to = tracker.logger(run) if isinstance(tracker, LightningTracker) else nullcontext()
+        with _as_part_of_a_job(), logging_to as logger:
+            trainer = _trainer(data, run, record, logger)
             checkpoint = run.checkpoint(number)
             resume_from = checkpoint if checkpoint.exists() else None
             trainer.fit(module, datamodule=data, ckpt_path=resume_from, weights_only=True)
@@ -57,23 +65,32 @@ def train_stages(
         yield StageOutcome(record.best_epoch, valid, test)
 
 
-def _trainer(data: AudioDataModule, run: RunFolder, record: EpochRecord) -> Trainer:
+def _trainer(
+    data: AudioDataModule, run: RunFolder, record: EpochRecord, logger: Logger | None
+) -> Trainer:
     module, settings = data.module, data.module.settings
+    callbacks = build_callbacks(settings)
+    if (
+        callbacks and logger is None
+    ):  # some refuse to run without one; history.csv gets their values
+        logger = DummyLogger()
+    has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+    ours = [_OwnSigterm(), KeepFreedMemory(), *([] if has_bar else [EpochBar()])]
     arguments: dict[str, Any] = {"default_root_dir": run.path}
-    arguments |= settings.trainer | FIXED_TRAINER_ARGUMENTS
+    arguments |= settings.trainer | FIXED_TRAINER_ARGUMENTS | {"enable_progress_bar": has_bar}
     if module.stage.epochs or module.stage_number > 1:
         arguments["max_epochs"] = module.stage.epochs or settings.recipe.stage2_epochs
     if module.stage.head:  # a head alone needs little memory
         arguments["accumulate_grad_batches"] = 1
     if settings.processes > 1:
         # DDP must be told if some weights may take no part in a step, as a user's may not.
-        may_skip_weights = users_layer(module) is not None or len(module.stages) > 1
+        may_skip_weights = bool(users_layer(module) or callbacks or len(module.stages) > 1)
         arguments["strategy"] = DDPStrategy(find_unused_parameters=may_skip_weights)
     try:
         return Trainer(
             **arguments,
-            callbacks=[_OwnSigterm(), KeepFreedMemory(), EpochBar(), record],
-            logger=False,
+            callbacks=[*ours, *callbacks, record],
+            logger=logger or False,
             plugins=[_WholeCheckpoints(), Environment()],
         )
     except (MisconfigurationException, ValueError, TypeError) as error:
@@ -91,6 +108,8 @@ def _as_part_of_a_job() -> Iterator[None]:
         warnings.filterwarnings("ignore", "Grad strides do not match")
         try:
             yield
+        except MisconfigurationException as error:  # such as from a callback's settings
+            raise UserError(str(error)) from None
         except SIGTERMException:  # which would exit with status 0
             raise Terminated from None
         except SystemExit:  # how Lightning passes on Ctrl-C
@@ -125,7 +144,10 @@ def discard_damaged_checkpoints(run: RunFolder) -> None:
         try:
             read_tensors(path)
         except UNREADABLE:
-            console.print(f"{path} is damaged, so its stage starts again.")
+            console.print(
+                f"{path} is damaged, or a callback or scheduler has put more than tensors and "
+                "plain values into it. Its stage starts again."
+            )
             for lost in checkpoints[number:]:
                 lost.unlink()
             return

@@ -1,2 +1,3 @@
-# history.csv in the run folder, which every run writes.
-{}
+_target_: pytorch_lightning.loggers.CSVLogger
+save_dir: null  # null: the run folder
+name: csv

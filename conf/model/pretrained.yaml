@@ -11,7 +11,7 @@ recipe:
   batch_size: 64
   min_steps: 20
   schedule: linear
-  keep: last
+  keep: auto
   optimizer:
     _target_: torch.optim.AdamW
     lr: 0.003

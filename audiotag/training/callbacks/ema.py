@@ -15,6 +15,16 @@ class RecentAverage(WeightAveraging):
     def __init__(self) -> None:
         super().__init__(multi_avg_fn=_add_to_average)
 
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        self._average_model = None  # after training, the module holds the weights to score
+        super().setup(trainer, module, stage)
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: Any
+    ) -> None:
+        if self._average_model is not None:
+            super().on_load_checkpoint(trainer, module, checkpoint)
+
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         assert self._average_model is not None
         self._average_model.to(module.device)  # Lightning copies the module before it moves it

@@ -34,6 +34,7 @@ class EpochRecord(Checkpoint):
         self.history: list[Row] = []
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
+        self.validated: dict[str, Tensor] = {}  # the weights that this epoch's validation scored
         self.has_stopped = False  # Lightning does not remember early stopping when it resumes
 
     def state_dict(self) -> dict[str, Any]:
@@ -50,7 +51,7 @@ class EpochRecord(Checkpoint):
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         self.loss_sum = torch.zeros((), device=module.device)
         self.examples = 0
-        self.validated: dict[str, Tensor] = {}
+        self.validated = {}
         self.started = time.perf_counter()
 
     def on_train_batch_end(
@@ -70,18 +71,20 @@ class EpochRecord(Checkpoint):
     ) -> None:
         """Only now does the module hold the weights that are scored, which may be an average."""
         if index == 0:
-            weights = module.state_dict().items()
-            self.validated = {n: w.to("cpu", copy=True) for n, w in weights if module.rate_of(n)}
+            self.validated = _trained_weights(module)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
         if not self.validated:  # trainer.max_steps cut the epoch short
             return
-        recipe, metric = module.settings.recipe, METRICS[module.task.metric]
-        self.history.append(row := self._row(trainer, module))
+        recipe, monitor = module.settings.recipe, module.monitor
+        column = "valid_score" if monitor == module.task.metric else f"valid_{monitor}"
+        row: Row = self._row(trainer, module) | {column: defined(module.measured[monitor])}
+        self.history.append(row := row | _logged_by_callbacks(trainer, module, taken=row))
 
         def error(row: Row) -> tuple[float, float]:
             """The loss decides ties and undefined scores."""
-            return metric.error(row["valid_score"] or 0), row["valid_loss"]
+            value = row[column] or 0
+            return value if module.lower_is_better else -value, row["valid_loss"]
 
         is_best = min(self.history, key=error) is row
         if is_best or recipe.keep == "last":
@@ -92,7 +95,9 @@ class EpochRecord(Checkpoint):
         trainer.save_checkpoint(self.run.checkpoint(module.stage_number), weights_only=False)
         self._write_history(trainer, module)
         self.after_epoch()
-        score = "undefined" if row["valid_score"] is None else f"{row['valid_score']:.3f}"
+        metric = METRICS[module.task.metric if monitor == "loss" else monitor]
+        value = defined(module.measured[metric.name])
+        score = "undefined" if value is None else f"{value:.3f}"
         console.print(
             f"Epoch {row['epoch']:>2}/{trainer.max_epochs}  {row['seconds']:5.1f} s  "
             f"loss {row['train_loss']:.3f}  validation loss {row['valid_loss']:.3f}  "
@@ -104,7 +109,17 @@ class EpochRecord(Checkpoint):
         if not self.history:
             raise UserError("Training stopped within its first epoch. Raise trainer.max_steps.")
         self._write_history(trainer, module)
-        module.load_state_dict(module.state_dict() | self.best_weights)
+        if module.settings.callbacks and self._was_changed_at_the_end(module):
+            console.print("A callback changed the weights as training ended, so those are kept.")
+            self.best_epoch = len(self.history)
+        else:
+            module.load_state_dict(module.state_dict() | self.best_weights)
+
+    def _was_changed_at_the_end(self, module: Any) -> bool:
+        """As by stochastic weight averaging, or by pruning."""
+        before, now = self.validated, _trained_weights(module)
+        is_same = now.keys() == before.keys() and all(now[n].equal(before[n]) for n in now)
+        return bool(before) and not is_same
 
     def _write_history(self, trainer: Trainer, module: Any) -> None:
         # A run that resumes in its second stage passes through the first again.
@@ -130,6 +145,18 @@ class EpochRecord(Checkpoint):
                 f"The loss is not finite in epoch {len(self.history) + 1}, so the run stops and "
                 "writes no result. Lower recipe.optimizer.lr, or set trainer.gradient_clip_val=1."
             )
+
+
+def _trained_weights(module: Any) -> dict[str, Tensor]:
+    weights = module.state_dict().items()
+    return {name: weight.to("cpu", copy=True) for name, weight in weights if module.rate_of(name)}
+
+
+def _logged_by_callbacks(trainer: Trainer, module: Any, taken: Row) -> Row:
+    """Each one's latest value, such as the learning rate."""
+    measured = {f"valid/{name}" for name in module.measured}
+    ours = {*taken, *measured, "train/loss"}
+    return {n: defined(float(v)) for n, v in trainer.callback_metrics.items() if n not in ours}
 
 
 def _total(value: Tensor | int, trainer: Trainer) -> float:
