@@ -41,6 +41,11 @@ def quote_text(argument: str) -> str:
 def plain_config(config: DictConfig, hydra_config: Any) -> dict[str, Any]:
     """The resolved config as plain values, with each group's option and the typed keys."""
     _refuse_idle_hydra_keys(hydra_config)
+    if any(override.startswith("logger=[") for override in hydra_config.overrides.task):
+        raise UserError(
+            "logger takes one option. Run the command again with the next one: a finished run is "
+            "then logged without training."
+        )
     choices = dict(hydra_config.runtime.choices)
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     chosen = {k: v for k, v in choices.items() if v is not None and not k.startswith("hydra/")}

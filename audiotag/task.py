@@ -79,8 +79,11 @@ class Task:
         """(windows, patches, classes) -> each window's mean probabilities, (windows, classes)"""
         return self.probabilities(logits).mean(1)
 
-    def pool_windows(self, scores: np.ndarray) -> np.ndarray:
-        """A recording's scores from those of its windows, which lie along the first axis."""
+    def pool_windows(self, scores: Any) -> Any:
+        """A recording's scores from those of its windows, which lie along the first axis.
+
+        They are an array, except that exporting an ensemble passes a tensor.
+        """
         raise NotImplementedError
 
     def pool_recordings(self, recordings: Iterable[np.ndarray]) -> np.ndarray:
@@ -120,8 +123,8 @@ class Tags(Task, kind="tags"):
 
         return binary_cross_entropy_with_logits(logits, targets)
 
-    def pool_windows(self, scores: np.ndarray) -> np.ndarray:
-        return scores.max(0)
+    def pool_windows(self, scores: Any) -> Any:
+        return scores.max(0) if isinstance(scores, np.ndarray) else scores.amax(0)
 
     def decide(self, scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:
         return scores >= thresholds
@@ -156,7 +159,7 @@ class Scenes(Task, kind="scenes"):
         # Smoothing that is spread evenly would outweigh the true label of a rare, balanced scene.
         return logits, targets.lerp(shares, smoothing)
 
-    def pool_windows(self, scores: np.ndarray) -> np.ndarray:
+    def pool_windows(self, scores: Any) -> Any:
         return scores.mean(0)
 
     def decide(self, scores: np.ndarray, thresholds: np.ndarray | float) -> np.ndarray:

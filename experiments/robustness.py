@@ -46,7 +46,7 @@ def main() -> None:
                     labels = tagger.timeline(change(waveform), sound.rate).labels
                     right[name][row["labels"]].append(labels == [row["labels"]])
         for seed in range(10):
-            noise = np.random.default_rng(seed).normal(0, 0.05, tagger.front_end.window_samples)
+            noise = np.random.default_rng(seed).normal(0, 0.05, tagger.form.samples)
             noise_scores.append(max(tagger.predict(noise).values()))
     for name, by_class in right.items():
         print(f"{name:<28}{100 * np.mean([np.mean(of) for of in by_class.values()]):5.1f}%")

@@ -41,6 +41,10 @@ HOW_ASKED = {"choices": None, "typed": None}  # to blank, where only a config's 
 TAGS = Task(tuple("cmfvpbo"), "tags", 4.0)
 
 
+def job_of(output, *overrides):
+    return Job(compose([f"output={output}", *overrides]))
+
+
 def tiny_job(output, *overrides):
     return Job(compose([*TINY, f"output={output}", *overrides]))
 

@@ -9,7 +9,18 @@ from pathlib import Path
 
 import click
 
-from audiotag.cli import cache, check, dashboard, evaluate, export, predict, prepare, report, status
+from audiotag.cli import (
+    cache,
+    check,
+    combine,
+    dashboard,
+    evaluate,
+    export,
+    predict,
+    prepare,
+    report,
+    status,
+)
 from audiotag.utils.processes import as_command
 
 
@@ -17,6 +28,7 @@ from audiotag.utils.processes import as_command
     commands=[
         cache.cache,
         check.check,
+        combine.combine,
         dashboard.dashboard,
         evaluate.evaluate,
         export.export,

@@ -33,7 +33,7 @@ def evaluate(
     """
     from audiotag.cli.user_data import corpus_from_options, keys_as_options
     from audiotag.inference.evaluate import evaluate as evaluate_model
-    from audiotag.inference.model_file import load_model, model_path
+    from audiotag.inference.loading import load_model, model_path
 
     tagger = load_model(model, trust, precision, device)
     # Nothing is trained, so groups do not matter, and the split matters only to --part.

@@ -18,7 +18,7 @@ def export(model: Path, precision: float | None, trust: bool, file: Path, overwr
     MODEL is a run folder, or its model.pt.
     """
     from audiotag.inference.export import export_onnx
-    from audiotag.inference.model_file import load_model, model_path
+    from audiotag.inference.loading import load_model, model_path
     from audiotag.runs.output_guard import OutputGuard
 
     guard = OutputGuard("export", overwrite, [model_path(model)])
@@ -28,7 +28,7 @@ def export(model: Path, precision: float | None, trust: bool, file: Path, overwr
     tagger = load_model(model, trust, precision)
     with guard.open(file) as opened:
         difference = export_onnx(tagger, opened)
-    shape = f"(batch, {tagger.front_end.channels}, {tagger.front_end.window_samples})"
+    shape = f"(batch, {tagger.form.channels}, {tagger.form.samples})"
     classes = len(tagger.classes)
     print(f"Wrote {file}: float32 {shape} at {tagger.sample_rate} Hz -> (batch, {classes})")
     print(f"onnxruntime agrees with PyTorch to {difference:.0e}.")

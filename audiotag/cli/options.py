@@ -43,16 +43,16 @@ device = click.option(
     "--device", default="auto", help="cpu, cuda or cuda:N. Default: a GPU if there is one."
 )
 
-model = combined(
-    click.argument("model", type=path),
-    click.option(
-        "--precision",
-        metavar="P",
-        type=float,
-        help="Use thresholds that reach this precision on the validation clips, such as 0.9.",
-    ),
-    click.option("--trust", is_flag=True, help="Let the model import the code that it names."),
+precision = click.option(
+    "--precision",
+    metavar="P",
+    type=float,
+    help="Use thresholds that reach this precision on the validation clips, such as 0.9.",
 )
+
+trust = click.option("--trust", is_flag=True, help="Let the model import the code that it names.")
+
+model = combined(click.argument("model", type=path), precision, trust)
 
 # Each of these options sets the key of `data` that has the same name.
 data = combined(

@@ -32,7 +32,7 @@ def predict(
     MODEL is a run folder, or its model.pt. A file that cannot be read is named and skipped, and the
     exit status is then 1. If writing an output is interrupted, the same command resumes it.
     """
-    from audiotag.inference.model_file import load_model, model_path
+    from audiotag.inference.loading import load_model, model_path
     from audiotag.inference.predict import Prediction
 
     tagger = load_model(model, trust, precision, device)

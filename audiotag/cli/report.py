@@ -20,6 +20,12 @@ from audiotag.cli import options
     "--baseline", metavar="KEY=VALUE", multiple=True, help="The system to compare with. Repeatable."
 )
 @click.option("--split", type=click.Choice(["test", "valid"]), default="test", show_default=True)
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="Rank and test by eer, accuracy, ap, auc, f1, precision or recall.",
+)
+@click.option("--pool-code", is_flag=True, help="Pool runs even if their code differs.")
 @options.output("the report as .html, .csv or .tex too")
 @options.overwrite
 def report(
@@ -27,6 +33,8 @@ def report(
     where: Sequence[str],
     baseline: Sequence[str],
     split: str,
+    metric: str | None,
+    pool_code: bool,
     output: Sequence[Path],
     overwrite: bool,
 ) -> None:
@@ -43,7 +51,7 @@ def report(
     renderers = {path: renderer_for(path) for path in output}
     guard = OutputGuard("report", overwrite)
     guard.claim(output)
-    made = make_report(list(runs) or [Path("runs")], list(where), list(baseline), split)
+    made = make_report(runs or [Path("runs")], where, baseline, split, metric, pool_code)
     for path, render in renderers.items():
         with guard.open(path) as file:
             file.write(render(made))

@@ -1,6 +1,8 @@
 """One fold of a corpus: its split, joined to audio at the rate that a front end wants."""
 
+from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +18,7 @@ from audiotag.data.recordings import (
     describe_faults,
     lack_of_stereo,
 )
+from audiotag.data.seen import Excerpt, Overlap, Seen, find_overlap
 from audiotag.data.sources import Sources
 from audiotag.data.splits import Split
 from audiotag.errors import UserError, some
@@ -24,10 +27,25 @@ from audiotag.runs.identity import digest
 USE_MONO = "Use spatial=none for this audio."
 
 
+class Earlier(NamedTuple):
+    """The model that a run starts from. The run must not be tested on audio that it has seen."""
+
+    name: str
+    seen: Seen
+    skip_seen: bool  # leave such test clips out, in place of refusing the model
+
+
 class FoldAudio:
     def __init__(
-        self, corpus: Corpus, fold: str, sample_rate: int, channels: int, needs_stereo: bool
+        self,
+        corpus: Corpus,
+        fold: str,
+        sample_rate: int,
+        channels: int,
+        needs_stereo: bool,
+        earlier: Earlier | None = None,
     ) -> None:
+        self.earlier, self._unchecked_files = earlier, 0
         self.corpus, self.fold, self.task = corpus, fold, corpus.task_for(fold)
         self.sample_rate, self.channels, self.needs_stereo = sample_rate, channels, needs_stereo
         self.form = corpus.form(sample_rate, channels)
@@ -48,7 +66,9 @@ class FoldAudio:
         if faults and not corpus.skip_bad:
             remedy = USE_MONO if not_stereo else corpus.remedy_for_bad_files
             raise UserError(f"{describe_faults(faults.values())}\n{remedy}")
-        if self.channels == 2 and not any(file.channels_differ for file in facts.values()):
+        is_mono = not any(file.channels_differ for file in facts.values())
+        # A model that has also learnt without spatial cues can go on learning from mono audio.
+        if self.channels == 2 and is_mono and (self.needs_stereo or not self.earlier):
             raise UserError(
                 "Left and right are the same in every file, so the audio is mono, but spatial "
                 f"features need stereo audio. {USE_MONO}"
@@ -67,11 +87,42 @@ class FoldAudio:
             close = self.sources.too_close(split.test, [*split.train, *split.valid], "test")
             split = split.without(close)
             split = split.without(self.sources.too_close(split.valid, split.train, "validation"))
+        if self.earlier:
+            split = self._without_seen_tests(split, self.earlier)
         for name, clips in split.parts.items():
             if whole.parts[name] and not clips:
                 reasons = some(sorted(set(split.left_out.values())), separator="; ")
                 raise UserError(f"No clip is left in the part {name}. Left out: {reasons}.")
         return split
+
+    def _without_seen_tests(self, split: Split, earlier: Earlier) -> Split:
+        # What this run learns from anyway has been judged already, by the corpus's own rules.
+        unfamiliar = earlier.seen.excerpts - self._seen_in(split).excerpts
+        overlap = self.overlap(unfamiliar, split.test)
+        self._unchecked_files = overlap.unchecked
+        if overlap.clips and not earlier.skip_seen:
+            names = some(sorted(clip.file for clip in overlap.clips), 3)
+            raise UserError(
+                f"init={earlier.name} has learnt from {len(overlap.clips)} of this run's "
+                f"{len(split.test)} test clips, or from their relatives: {names}. The test score "
+                "would be too good. Use the same fold and split as that model, or add "
+                "skip_seen=true to test only on the other clips."
+            )
+        return split.without(
+            dict.fromkeys(overlap.clips, "the init model has learnt from its audio")
+        )
+
+    def overlap(self, excerpts: Iterable[Excerpt], clips: list[Clip]) -> Overlap:
+        return find_overlap(excerpts, clips, self.decoded.facts, self.corpus.store)
+
+    @cached_property
+    def seen(self) -> Seen:
+        """What a model learns from in this fold."""
+        return self._seen_in(self.split)
+
+    def _seen_in(self, split: Split) -> Seen:
+        facts = self.decoded.facts
+        return Seen.of((part, Excerpt(facts[c.path].digest, c.start, c.end)) for part, c in split)
 
     @cached_property
     def recordings(self) -> dict[str, Recordings]:
@@ -121,8 +172,26 @@ class FoldAudio:
                     f"{count} test clip(s) share audio with clips that the model learns from. The "
                     "official folds stand as they are."
                 )
+        if self.earlier:
+            notes += self._notes_on(self.earlier.seen)
         notes += self.corpus.rate_notes(self.fold, self.sample_rate)
         return notes + split.notes(self.task.classes) + self.decoded.notes()
+
+    def _notes_on(self, earlier: Seen) -> list[str]:
+        notes = []
+        if not earlier.is_complete and self.split.test:
+            notes.append("The init model does not say what it learnt from, so that is unchecked.")
+        if self._unchecked_files:
+            notes.append(
+                f"{self._unchecked_files} file(s) that the init model learnt from are not in the "
+                "cache. No test clip is an exact copy of one, but altered copies cannot be found."
+            )
+        if count := len(self.seen.validated & earlier.trained):
+            notes.append(
+                f"The init model was trained on {count} of the validation clips, so validation "
+                "scores and thresholds are optimistic."
+            )
+        return notes
 
     def account(self) -> Account:
         return self.corpus.account(self.split)

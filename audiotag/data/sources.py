@@ -5,19 +5,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from audiotag.audio.fingerprint import Fingerprint
 from audiotag.audio.inspection import FileFacts
 from audiotag.data.clips import Clip
 from audiotag.data.relatives import Link, find_links, find_places
-from audiotag.data.store import Store
 
 # A recording that is split by time is cut into blocks, which then serve as groups.
 FEWEST_BLOCKS, MOST_BLOCKS, SHORTEST_BLOCK_SECONDS, FEWEST_BLOCK_CLIPS = 5, 20, 10, 8
 # The gap between a held-out clip and training is a tenth of a block, limited to these seconds.
 SHORTEST_GAP, LONGEST_GAP = 1.0, 30.0
+
+
+class HasFingerprints(Protocol):
+    def fingerprint(self, facts: FileFacts) -> Fingerprint: ...
 
 
 class Span(NamedTuple):
@@ -32,7 +36,7 @@ class Sources:
     def __init__(
         self,
         facts: Mapping[Path, FileFacts],
-        store: Store | None,
+        store: HasFingerprints | None,
         series: Iterable[Sequence[Path]] = (),
     ) -> None:
         """Without a `store`, no relatives are found. Each of `series` lists consecutive pieces."""
@@ -107,7 +111,7 @@ class Sources:
         return min(max(fitting, FEWEST_BLOCKS), MOST_BLOCKS)
 
 
-def _links(files: Sequence[FileFacts], store: Store) -> list[Link]:
+def _links(files: Sequence[FileFacts], store: HasFingerprints) -> list[Link]:
     first_with: dict[str, int] = {}
     copies = []
     for number, facts in enumerate(files):

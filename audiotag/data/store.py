@@ -93,6 +93,13 @@ class Index:
             if known[0] == file_stamp(self.corpus_folder / name)
         }
 
+    def has_fingerprint(self, facts: FileFacts) -> bool:
+        pack = self.packs.get(FINGERPRINTS)
+        return pack is not None and facts.digest in pack.slots and pack.is_intact(facts.digest)
+
+    def fingerprint(self, facts: FileFacts) -> Fingerprint:
+        return Fingerprint.from_bytes(b"".join(self.packs[FINGERPRINTS].chunks(facts.digest)))
+
     def keys_in_use(self, pack: Pack) -> list[str]:
         digests = {facts.digest for _, facts in self.files.values()}
         return [key for key in pack.slots if key in digests]
@@ -164,7 +171,7 @@ class Store:
         return Waveforms(self.index.packs[form.name], form)
 
     def fingerprint(self, facts: FileFacts) -> Fingerprint:
-        return Fingerprint.from_bytes(b"".join(self.index.packs[FINGERPRINTS].chunks(facts.digest)))
+        return self.index.fingerprint(facts)
 
     def _name(self, path: Path) -> str:
         """The path relative to the corpus's folder, which stays the same if the folder moves."""

@@ -82,7 +82,7 @@ class FrontEnd(nn.Module):
             waveforms, has_sound = waveforms.float(), None
             if self.normalises and not keep_level:
                 waveforms, has_sound = levels.normalised(waveforms, self.clip_frames)
-            outputs = [out for key in self.layers for out in self._outputs(key, waveforms)]
+            outputs = [out for key in self.layers for out in self.outputs_of(key, waveforms)]
             features = torch.cat([output.mT for output in outputs], dim=2)
         if not self.loops:
             return features
@@ -95,12 +95,12 @@ class FrontEnd(nn.Module):
         """With their scales. Layers do not state theirs, so it is measured on noise."""
         noise = torch.randn(1, self.channels, self.window_samples, generator=torch.Generator())
         self.eval()
-        quiet, loud = (self._outputs("features", gain * noise) for gain in (0.03, 0.3))
+        quiet, loud = (self.outputs_of("features", gain * noise) for gain in (0.03, 0.3))
         self.train()
         basic = map(_with_scale, self.streams, quiet, loud)
         return [*basic, *self.streams[len(quiet) :]]
 
-    def _outputs(self, key: str, waveforms: Tensor) -> list[Tensor]:
+    def outputs_of(self, key: str, waveforms: Tensor) -> list[Tensor]:
         output = self.layers[key](waveforms if key == "spatial" else waveforms.mean(1))
         return [output] if isinstance(output, Tensor) else list(output)
 
@@ -121,7 +121,7 @@ class FrontEnd(nn.Module):
         self.eval()
         try:
             with torch.no_grad():
-                outputs = self._outputs(key, torch.zeros(1, self.channels, self.window_samples))
+                outputs = self.outputs_of(key, torch.zeros(1, self.channels, self.window_samples))
         except (RuntimeError, ValueError, AssertionError) as error:
             raise UserError(
                 f"{key} cannot process a clip of {self.window_samples} samples: {error}"

@@ -13,11 +13,14 @@ from audiotag.corpora.user.table_split import OTHER_SPLIT
 from audiotag.data.account import Account
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings, decode, describe_faults, lack_of_stereo
+from audiotag.data.seen import Seen, find_overlap
 from audiotag.errors import UserError, suggest
+from audiotag.inference.ensemble import Ensemble
+from audiotag.inference.loading import seen_by
 from audiotag.inference.model import Model
 from audiotag.inference.windows import Recording, WindowForm, note_lack_of_stereo
 from audiotag.runs.output_guard import OutputGuard
-from audiotag.runs.run_folder import Damaged, RunFolder, clip_table
+from audiotag.runs.run_folder import clip_table
 from audiotag.runs.scores import ScoredClips
 from audiotag.runs.summary import print_scores
 from audiotag.utils.console import console, track
@@ -38,17 +41,18 @@ def evaluate(
         )
     guard = OutputGuard("evaluate", overwrite, [model, *corpus.listing.inputs])
     guard.claim(output)
-    seen_audio = _seen_audio(model)
+    seen = seen_by(tagger, model)
     corpus.listing.account.require_answers()
     if part:
         _keep_only(part, corpus)
     clips = _usable(_with_the_models_labels(corpus, tagger), corpus, tagger.form)
+    clips, notes_on_seen = _without_seen(clips, corpus, tagger, seen)
     scored = _score(tagger, clips, corpus)
     notes = [
         *corpus.listing.notes,
         *([] if part else _notes_on_a_split(corpus.listing.account)),
         *corpus.decoded.notes(),
-        *_notes_on_seen_audio(seen_audio, [corpus.decoded.facts[c.path].digest for c in clips]),
+        *notes_on_seen,
         *scored.chance_notes("given"),
     ]
 
@@ -92,7 +96,7 @@ def _score(model: Model, clips: list[Clip], corpus: UserCorpus) -> ScoredClips:
     for result in track(model.timelines_of(recordings), "Scoring", len(clips)):
         if isinstance(result, UserError):
             raise result
-        scores.append(result.pooled())
+        scores.append(result.pooled)
         window_scores.append(result.scores)
     seconds = [corpus.decoded.seconds(clip) for clip in clips]
     thresholds = model.threshold_array
@@ -110,34 +114,48 @@ def _keep_only(part: str, corpus: UserCorpus) -> None:
     listing.clips = [clip for clip in listing.clips if clip.fold == fold]
 
 
+def _leave_out(origins: set[str], corpus: UserCorpus, reason: str) -> None:
+    listing = corpus.listing
+    listing.account.leave_out(listing.unit, sorted(origins), reason)
+    listing.clips = [clip for clip in listing.clips if clip.origin not in origins]
+
+
 def _notes_on_a_split(account: Account) -> list[str]:
     if not any(entry.detail == OTHER_SPLIT for entry in account.entries.values()):
         return []
     return ["The table has a split, and all its parts are scored. To score one, add --part NAME."]
 
 
-def _seen_audio(model: Path) -> set[str]:
-    """Digests of what the model learnt from, if it lies in its run folder."""
-    run = RunFolder(model.parent)
-    if model != run.model or not (run.finished and (run.path / "config.yaml").exists()):
-        return set()
-    try:
-        run.require_intact(["splits.csv"])
-        return {row.get("audio_digest", "") for row in run.read_splits() if row["part"] != "test"}
-    except (Damaged, OSError, ValueError, LookupError):
-        raise Damaged(
-            f"{run.path} is damaged or has been edited, so it cannot tell what the model was "
-            "trained on. To score the model regardless, copy its model.pt out of the folder."
-        ) from None
+def _without_seen(
+    clips: list[Clip], corpus: UserCorpus, model: Model, seen: Seen
+) -> tuple[list[Clip], list[str]]:
+    """A single model's seen clips are only counted, as its score on them can be of interest.
 
-
-def _notes_on_seen_audio(known: set[str], digests: list[str]) -> list[str]:
-    if not (seen := sum(digest in known for digest in digests)):
-        return []
-    return [
-        f"The model was trained or validated on the audio of {seen} of these {len(digests)} "
-        "clips, so this is not a test score."
-    ]
+    The members of an ensemble have often seen each other's test clips, which is easy to overlook.
+    """
+    notes = []
+    if not seen.is_complete:
+        notes.append("The model does not say what it learnt from, so this may not be a test score.")
+    is_ensemble = isinstance(model, Ensemble)
+    found = find_overlap(
+        seen.excerpts, clips, corpus.decoded.facts, corpus.store, is_ensemble
+    ).clips
+    if not found:
+        return clips, notes
+    count = f"the audio of {len(found)} of these {len(clips)} clips"
+    if not is_ensemble:
+        return clips, [
+            *notes,
+            f"The model was trained or validated on {count}, so this is not a test score.",
+        ]
+    if len(found) == len(clips):
+        raise UserError(
+            f"The ensemble's members were trained or validated on {count}, so none can test it. "
+            "Give recordings that no member has seen."
+        )
+    _leave_out({clip.origin for clip in found}, corpus, "a member has learnt from its audio")
+    notes.append(f"Members were trained or validated on {count}, so those are left out.")
+    return [clip for clip in clips if clip not in found], notes
 
 
 def _with_the_models_labels(corpus: UserCorpus, tagger: Model) -> list[Clip]:

@@ -1,4 +1,4 @@
-"""`audiotag export`: a Tagger, front end included, as one ONNX file."""
+"""`audiotag export`: a model, front end included, as one ONNX file."""
 
 import json
 import logging
@@ -10,14 +10,17 @@ import numpy as np
 import torch
 
 from audiotag.errors import UserError
-from audiotag.inference.tagger import Tagger
+from audiotag.inference.model import Model
+from audiotag.inference.tagger import scoring
 
 TOLERANCE = 1e-4
 
 
-def export_onnx(tagger: Tagger, file: BinaryIO) -> float:
+def export_onnx(tagger: Model, file: BinaryIO) -> float:
     """Writes the file only if onnxruntime agrees with PyTorch. Returns their largest difference."""
     clips = _trial_clips(tagger.form.channels, tagger.form.samples)
+    with scoring(tagger):
+        expected = tagger(torch.from_numpy(clips)).numpy()
     model = _convert(tagger, torch.from_numpy(clips[:2]))
     task = tagger.task
     metadata = {
@@ -36,7 +39,6 @@ def export_onnx(tagger: Tagger, file: BinaryIO) -> float:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     batches = (clips[:1], clips[1:])
     scores = np.concatenate([session.run(None, {"clips": batch})[0] for batch in batches])
-    expected = [list(tagger.predict(clip).values()) for clip in clips]
     difference = float(np.abs(scores - expected).max())
     if not difference <= TOLERANCE:
         raise UserError(
@@ -53,7 +55,7 @@ def _trial_clips(channels: int, samples: int) -> np.ndarray:
     return noise * np.array([0.2, 0.005, 0.05, 0], np.float32)[:, None, None]
 
 
-def _convert(tagger: Tagger, example: torch.Tensor) -> Any:
+def _convert(tagger: Model, example: torch.Tensor) -> Any:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's own deprecations

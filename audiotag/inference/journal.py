@@ -23,7 +23,8 @@ from audiotag.runs.identity import digest
 from audiotag.utils.files import file_stamp, write_bytes
 
 MEAN_CHUNK_FILES, CHUNK_BYTES = 48, 16 << 20
-ARRAYS = ("starts", "ends", "member_scores", "embeddings", "is_silent")
+BY_WINDOW = ("starts", "ends", "scores", "embeddings", "is_silent")
+BY_RECORDING = ("pooled", "pooled_without_silence")
 
 Result = Timeline | UserError
 
@@ -55,14 +56,17 @@ class Journal:
         try:
             with np.load(path) as kept:
                 about = json.loads(kept["about"].tobytes())
-                bounds = np.cumsum([count for *_, count in about])[:-1]
-                arrays = [np.split(kept[name], bounds) for name in ARRAYS]
+                bounds = np.cumsum([count for *_, count in about if count])[:-1]
+                arrays = [np.split(kept[name], bounds) for name in BY_WINDOW]
+                values = zip(*arrays, *(kept[name] for name in BY_RECORDING), strict=True)
         except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
             return []
         task, thresholds = self.tagger.task, self.tagger.thresholds
         return [
-            Timeline(text, task, thresholds, tuple(notes), *values) if count else UserError(text)
-            for (text, notes, count), *values in zip(about, *arrays, strict=True)
+            Timeline(text, task, thresholds, tuple(notes), *next(values))
+            if count
+            else UserError(text)
+            for text, notes, count in about
         ]
 
 
@@ -72,7 +76,8 @@ def _write(path: Path, results: Sequence[Result]) -> None:
             (r.file, r.notes, len(r.starts)) if isinstance(r, Timeline) else (str(r), (), 0)
             for r in results
         ]
-        arrays = {name: np.concatenate([getattr(t, name) for t in timelines]) for name in ARRAYS}
+        arrays = {name: np.concatenate([getattr(t, name) for t in timelines]) for name in BY_WINDOW}
+        arrays |= {name: np.stack([getattr(t, name) for t in timelines]) for name in BY_RECORDING}
         buffer = io.BytesIO()
         arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
         np.savez(buffer, allow_pickle=False, **arrays)

@@ -12,6 +12,7 @@ from pydantic import PositiveInt
 from torch import nn
 
 from audiotag.audio.finding import NOT_AUDIO, find_audio
+from audiotag.data.seen import Seen
 from audiotag.errors import UserError, some, suggest
 from audiotag.inference.timeline import Timeline
 from audiotag.inference.windows import Reading, Recording, Source, WindowForm
@@ -31,6 +32,8 @@ class Model(nn.Module):
         super().__init__()
         self.task = task
         self._thresholds = dict.fromkeys(task.classes, 0.5)
+        self.seen = Seen()
+        self.system = ""  # names how it was made; the same for all folds and seeds
 
     def timelines_of(
         self, recordings: Recordings, embed: bool = False

@@ -9,6 +9,7 @@ from audiotag.audio.finding import NOT_AUDIO, find_audio
 from audiotag.errors import UserError, print_error, print_note, some
 from audiotag.inference import outputs
 from audiotag.inference.journal import Journal, Result
+from audiotag.inference.model import Model
 from audiotag.inference.tagger import Tagger
 from audiotag.inference.timeline import Timeline
 from audiotag.runs import identity
@@ -23,7 +24,7 @@ from audiotag.utils.tables import write_rows
 class Prediction:
     """Of every recording in the given files and folders."""
 
-    def __init__(self, tagger: Tagger, model: Path, given: Sequence[Path], over_time: bool) -> None:
+    def __init__(self, tagger: Model, model: Path, given: Sequence[Path], over_time: bool) -> None:
         self.tagger, self.model, self.given, self.over_time = tagger, model, given, over_time
         self.files: list[Path] = []
         self.not_audio: list[Path] = []
@@ -117,8 +118,8 @@ class Prediction:
         self._finish()
 
     def _model_version(self) -> str:
-        names = ["audiotag.inference.model_file.load_model", f"{__name__}.Prediction"]
-        names += identity.targets(self.tagger.specs)
+        names = ["audiotag.inference.loading.load_model", f"{__name__}.Prediction"]
+        names += identity.targets([m.specs for m in self.tagger.modules() if isinstance(m, Tagger)])
         code = identity.software_digests(names, "av", "soundfile")
         return identity.digest([file_digest(self.model), str(self.tagger.device), code])
 

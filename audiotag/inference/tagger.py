@@ -43,15 +43,7 @@ class Tagger(Model):
         self.register_buffer("silence", None, persistent=False)
         front_end = FrontEnd(specs["features"], specs.get("spatial"), task.clip_seconds, blank)
         self.front_end = front_end
-        self.network: Network = build(
-            "model",
-            specs["model"],
-            classes=len(task.classes),
-            streams=front_end.streams,
-            clip_frames=front_end.clip_frames,
-        )
-        if not isinstance(self.network, Network):
-            raise UserError("model._target_ must be a subclass of audiotag.models.network.Network.")
+        self.network = self.build_network(len(task.classes))
         if self.network.patching.frames > front_end.clip_frames:
             raise UserError(
                 f"The model needs patches of {self.network.patching.frames} frames, but the front "
@@ -63,10 +55,23 @@ class Tagger(Model):
             front_end.sample_rate, front_end.channels, front_end.window_samples, needs_stereo
         )
 
+    def build_network(self, classes: int) -> Network:
+        streams, frames = self.front_end.streams, self.front_end.clip_frames
+        spec = self.specs["model"]
+        network = build("model", spec, classes=classes, streams=streams, clip_frames=frames)
+        if not isinstance(network, Network):
+            raise UserError("model._target_ must be a subclass of audiotag.models.network.Network.")
+        return network
+
     @property
     def parts(self) -> dict[str, nn.Module]:
         """The module that each of `specs` has built."""
         return {**self.front_end.layers, "model": self.network}
+
+    def tell_parts(self, method: str) -> None:
+        """Calls this method of each part that has it."""
+        for part in self.parts.values():
+            getattr(part, method, lambda: None)()
 
     def forward(self, clips: Tensor, hop: int | None = None) -> Tensor:
         """(batch, channels, window samples) -> probabilities, (batch, classes), in float32"""
@@ -102,6 +107,8 @@ class Tagger(Model):
                 yield UserError(f"{recording.name}: is too far beyond full scale to be scored")
             else:
                 scores, embeddings = np.split(values, [len(self.classes)], axis=1)
+                is_silent = np.zeros_like(is_silent) if silence_is_a_class else is_silent
+                sounding = scores if is_silent.all() else scores[~is_silent]
                 yield Timeline(
                     file=recording.name,
                     task=self.task,
@@ -109,9 +116,11 @@ class Tagger(Model):
                     notes=tuple(recording.notes),
                     starts=starts,
                     ends=ends,
-                    member_scores=scores[:, None],
+                    scores=scores,
                     embeddings=embeddings,
-                    is_silent=np.zeros_like(is_silent) if silence_is_a_class else is_silent,
+                    is_silent=is_silent,
+                    pooled=self.task.pool_windows(scores),
+                    pooled_without_silence=self.task.pool_windows(sounding),
                 )
 
     def score_windows(
@@ -141,7 +150,7 @@ class Tagger(Model):
 
 
 @contextmanager
-def scoring(tagger: Tagger) -> Iterator[None]:
+def scoring(tagger: Model) -> Iterator[None]:
     """In float32, without gradients or dropout, even in the middle of training."""
     was_training = {layer: layer.training for layer in tagger.modules()} if tagger.training else {}
     if was_training:
@@ -157,3 +166,14 @@ def scoring(tagger: Tagger) -> Iterator[None]:
     finally:
         for layer, mode in was_training.items():  # outer layers come first
             layer.train(mode)
+
+
+@contextmanager
+def on_the_cpu(tagger: Model) -> Iterator[None]:
+    """Scoring, for a result that must not depend on the device."""
+    device = tagger.device
+    try:
+        with scoring(tagger.cpu()):
+            yield
+    finally:
+        tagger.to(device)

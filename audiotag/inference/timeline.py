@@ -1,7 +1,6 @@
 """A recording's scores over time."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,36 +24,30 @@ class Timeline:
     notes: tuple[str, ...]  # what was unusual about reading the file
     starts: np.ndarray  # (windows,), in seconds
     ends: np.ndarray
-    member_scores: np.ndarray  # (windows, members, classes); only an ensemble has several members
+    scores: np.ndarray  # (windows, classes)
     embeddings: np.ndarray  # (windows, values); without values unless they were asked for
     is_silent: np.ndarray  # (windows,); such a window gets no label, whatever its scores are
-
-    @cached_property
-    def scores(self) -> np.ndarray:
-        """(windows, classes)"""
-        return self.member_scores.mean(1)
-
-    def pooled(self, windows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """(classes,): the scores of these windows together."""
-        return self.task.pool_windows(self.member_scores[windows]).mean(0)
+    # (classes,) each. An ensemble's are the means of its members', so `scores` cannot give them.
+    pooled: np.ndarray
+    pooled_without_silence: np.ndarray
 
     @property
     def overall(self) -> dict[str, float]:
         """Each class's score for the whole recording."""
-        return dict(zip(self.task.classes, self.pooled().tolist(), strict=True))
+        return dict(zip(self.task.classes, self.pooled.tolist(), strict=True))
 
     @property
     def labels(self) -> list[str]:
         """The tags that reach their thresholds, the surest first; or the one scene."""
         if self.is_silent.all():
             return []
-        scores = self.pooled(~self.is_silent)
+        scores = self.pooled_without_silence
         detected, ranked = self._decide(scores), np.argsort(-scores, kind="stable")
         return [self.task.classes[column] for column in ranked if detected[column]]
 
     @property
     def is_unsure(self) -> bool:
-        return not self.is_silent.all() and self.task.is_unsure(self.pooled(~self.is_silent))
+        return not self.is_silent.all() and self.task.is_unsure(self.pooled_without_silence)
 
     @property
     def events(self) -> list[Event]:

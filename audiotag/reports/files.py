@@ -7,15 +7,29 @@ from pathlib import Path
 from audiotag.errors import UserError
 from audiotag.reports import layout
 from audiotag.reports.page import render_page
-from audiotag.reports.report import Report
+from audiotag.reports.report import OUTSIDE_MARK, Report
 from audiotag.reports.statistics import Interval
 from audiotag.utils.tables import table_bytes
 
-CSV_HEADER = ["table", "kind", "system", "baseline", "class", "value", "low", "high", "p", "remark"]
+CSV_HEADER = [
+    "table",
+    "kind",
+    "system",
+    "baseline",
+    "class",
+    "value",
+    "low",
+    "high",
+    "p",
+    "remark",
+    "parameters",
+    "multiply_adds",
+]
 LATEX_ESCAPES = str.maketrans(
     {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
+    | {OUTSIDE_MARK: r"\dag{}"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # which would be read as part of a \\ before them
 )
 
@@ -32,7 +46,8 @@ def _html(report: Report) -> bytes:
 
 
 def _csv(report: Report) -> bytes:
-    return table_bytes([CSV_HEADER, *_csv_rows(report)])
+    rows = ([*row, *[""] * (len(CSV_HEADER) - len(row))] for row in _csv_rows(report))
+    return table_bytes([CSV_HEADER, *rows])
 
 
 def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
@@ -45,8 +60,11 @@ def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
             remark = f"folds x seeds: {row.extent}" if row.system else ""
             if not row.complete:
                 remark += "; folds are missing"
+            if row.outside_data:
+                remark += f"; not trained from scratch, but from {', '.join(row.outside_data)}"
+            cost = [row.cost.parameters, row.cost.multiply_adds] if row.cost else []
             for name, cell in zip([*section.classes, "mean"], row.cells, strict=True):
-                yield [section.title, kind, row.name, "", name, *figures(cell), remark]
+                yield [section.title, kind, row.name, "", name, *figures(cell), remark, *cost]
         for pair in section.comparisons:
             names = [section.title, "difference", pair.system, pair.baseline, "mean"]
             yield [*names, *figures(pair.difference), pair.remark]
@@ -59,6 +77,7 @@ def _latex(report: Report) -> bytes:
     tables = ["% Needs \\usepackage{booktabs,graphicx}\n"]
     for section in report.sections:
         sentences = [f"{layout.caption(section)}.", *section.warnings]
+        sentences += [note for note in section.notes if note.startswith(OUTSIDE_MARK)]
         tables += [f"% {note.translate(LATEX_ESCAPES)}" for note in section.notes]
         tables.append(_latex_table(layout.score_grid(section), " ".join(sentences)))
         if section.comparisons:

@@ -24,6 +24,15 @@ def number(value: float, metric: Metric, signed: bool = False) -> str:
     return f"{100 * value:{sign}.1f}" if metric.in_percent else f"{value:{sign}.3f}"
 
 
+def count(value: int) -> str:
+    """To three digits, as in 46.2 k or 1.30 G."""
+    rounded = float(f"{value:.3g}")
+    for unit, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if rounded >= size:
+            return f"{rounded / size:#.3g}".rstrip(".") + f" {unit}"
+    return str(value)
+
+
 def span(interval: Interval, metric: Metric, signed: bool = False) -> str:
     if math.isnan(interval.low):
         return ""
@@ -43,7 +52,7 @@ def caption(section: Section) -> str:
 def score_grid(section: Section) -> list[list[Cell]]:
     """With its header. A system is a row, as in Xu et al., unless classes are many, as in Pham."""
     ours = [row for row in section.rows if row.system and row.complete]
-    means = [row.cells[-1].value for row in ours]
+    means = [row.cells[-1].value for row in ours if not math.isnan(row.cells[-1].value)]
     best = min(means, key=section.metric.error) if len(means) > 1 else None
 
     def cells(row: Row) -> list[Cell]:
@@ -55,10 +64,19 @@ def score_grid(section: Section) -> list[list[Cell]]:
             for cell in row.cells
         ]
         figures[-1] = figures[-1]._replace(best=row in ours and row.cells[-1].value == best)
-        name = Cell(row.name if row.complete else f"{row.name} *", published=published)
-        return [name, *figures, Cell(row.extent)]
+        cost = [Cell(""), Cell("")]
+        if row.cost:
+            work = Cell(count(row.cost.multiply_adds), f"in {row.cost.clip_seconds:g} s")
+            cost = [Cell(count(row.cost.parameters)), work]
+        return [
+            Cell(row.label, published=published),
+            *figures,
+            *cost[: len(costs)],
+            Cell(row.extent),
+        ]
 
-    header = [Cell(text) for text in ("", *section.classes, "mean", "folds x seeds")]
+    costs = ["parameters", "multiply-adds"] if any(row.cost for row in section.rows) else []
+    header = [Cell(text) for text in ("", *section.classes, "mean", *costs, "folds x seeds")]
     grid = [header, *map(cells, section.rows)]
     if len(section.classes) > max(MAX_CLASS_COLUMNS, len(section.rows)):
         return [list(column) for column in zip(*grid, strict=True)]
@@ -66,8 +84,8 @@ def score_grid(section: Section) -> list[list[Cell]]:
 
 
 def comparison_caption(section: Section) -> str:
-    count = section.corrected_for
-    corrected = f", corrected for {count} comparisons" if count > 1 else ""
+    pairs = section.corrected_for
+    corrected = f", corrected for {pairs} comparisons" if pairs > 1 else ""
     return f"Paired differences of the mean, with 95% intervals{corrected}"
 
 

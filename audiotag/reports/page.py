@@ -38,7 +38,7 @@ def _forest(section: Section) -> charts.Axis:
 
 
 def _details(system: System) -> dict[str, Any]:
-    runs = [run for by_seed in system.folds.values() for run in by_seed.values()]
+    runs = system.counted_runs
     everything = Predictions.joined([run.predictions for run in runs])
     histories = [run.folder.read_history() for run in runs]
     metric = METRICS[runs[0].record.metric].title

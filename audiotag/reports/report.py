@@ -8,13 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from audiotag.corpora.user.names import fold_order
+from audiotag.errors import UserError
 from audiotag.metrics import METRICS, Metric
 from audiotag.reports.bootstrap import Resampling
 from audiotag.reports.comparisons import Comparison, choose_pairs, compare
 from audiotag.reports.runs import Conditions, Run, load_runs
 from audiotag.reports.statistics import MIN_GROUPS, Interval, Sample, intervals
 from audiotag.reports.systems import System, find_systems, grouped
+from audiotag.runs.predictions import FILES
+from audiotag.runs.record import Cost
+
+OUTSIDE_MARK = "†"
+AT_THRESHOLDS = ("f1", "precision", "recall")
 
 
 class Row(NamedTuple):
@@ -23,6 +31,24 @@ class Row(NamedTuple):
     system: System | None = None  # none for a published row
     extent: str = ""  # its folds and seeds
     complete: bool = True
+
+    @property
+    def label(self) -> str:
+        """Its name, marked if it has outside data or lacks folds."""
+        marks = [OUTSIDE_MARK] if self.outside_data else []
+        return " ".join([self.name, *marks, *([] if self.complete else ["*"])])
+
+    @property
+    def cost(self) -> Cost | None:
+        """The largest, as automatic settings may differ between folds. Old runs have none."""
+        costs = (
+            [run.record.cost for run in self.system.runs if run.record.cost] if self.system else []
+        )
+        return max(costs, key=lambda cost: cost.multiply_adds, default=None)
+
+    @property
+    def outside_data(self) -> list[str]:
+        return self.system.runs[0].outside_data if self.system else []
 
 
 @dataclass
@@ -39,6 +65,10 @@ class Section:
     warnings: list[str]
     notes: list[str]
 
+    @property
+    def ranked(self) -> list[Row]:
+        return _ranked(self.rows, self.metric)
+
 
 class Report(NamedTuple):
     sections: list[Section]
@@ -50,16 +80,23 @@ def make_report(
     where: Sequence[str] = (),
     baseline: Sequence[str] = (),
     part: str = "test",
+    metric: str | None = None,
+    pool_code: bool = False,
 ) -> Report:
+    """`metric` replaces each task's own. With `pool_code`, runs of different code share a row."""
+    if part not in FILES:
+        raise UserError(f"The split must be test or valid, not {part}.")
+    if metric is not None and metric.lower() not in METRICS:
+        raise UserError(f"There is no metric called {metric}. Choose from: {', '.join(METRICS)}.")
     to_beat = Conditions("--baseline", baseline)
     runs, left_out = load_runs(folders, part, Conditions("--where", where))
     by_corpus = grouped(runs, _section_key)
-    found = [find_systems(runs) for runs in by_corpus]
+    found = [find_systems(runs, pool_code) for runs in by_corpus]
     everyone = [system for systems, _ in found for system in systems]
     chosen = to_beat.select([system.facts for system in everyone]) if baseline else []
     baselines = [everyone[number] for number in chosen]
     sections = [
-        _section(systems, warnings, baselines, {key for key, _ in to_beat.pairs}, part)
+        _section(systems, warnings, baselines, {key for key, _ in to_beat.pairs}, part, metric)
         for systems, warnings in found
     ]
     return Report(sections, left_out)
@@ -76,11 +113,20 @@ def _family(run: Run) -> str:
 
 
 def _section(
-    systems: list[System], warnings: list[str], baselines: list[System], keys: set[str], part: str
+    systems: list[System],
+    warnings: list[str],
+    baselines: list[System],
+    keys: set[str],
+    part: str,
+    asked: str | None,
 ) -> Section:
     runs = [run for system in systems for run in system.runs]
     first = runs[0]
-    metric = METRICS[first.record.metric]
+    metric = METRICS[(asked or first.record.metric).lower()]
+    if metric.name == "accuracy" and not first.record.one_label:
+        raise UserError(
+            f"{first.record.corpus} has tags, and accuracy is for scenes. Try ap or f1."
+        )
     resampling = Resampling(group for run in runs for group in run.predictions.groups)
 
     def sample(system: System) -> Sample:
@@ -93,11 +139,15 @@ def _section(
     folds = sorted({f for run in runs for f in run.record.pooled.folds}, key=fold_order)
     rows = [_row(system, samples[system], folds, warnings) for system in systems]
 
-    ranked = sorted(rows, key=lambda row: metric.error(row.cells[-1].value))
+    ranked = _ranked(rows, metric)
     pairs, count = choose_pairs([row.system for row in ranked if row.system], baselines, keys)
     comparisons = [compare(*pair, samples, count, part) for pair in pairs]
 
     notes = _run_notes(runs, part)
+    if sources := sorted({source for row in rows for source in row.outside_data}):
+        notes.insert(0, f"{OUTSIDE_MARK} Not trained from scratch, but from: {', '.join(sources)}.")
+    if part == "valid" and metric.name in AT_THRESHOLDS and not first.record.one_label:
+        notes.append(f"These clips chose the thresholds, so the {metric.title} is optimistic.")
     if any(math.isnan(cell.low) for row in rows for cell in row.cells):
         notes.append(f"A class in fewer than {MIN_GROUPS} recording groups gets no interval.")
     if any(samples[system].seed_variance() is None for system in systems):
@@ -110,9 +160,15 @@ def _section(
     if first.record.protocol and all(run.record.protocol == first.record.protocol for run in runs):
         title += f", {first.record.protocol} protocol"
     title += f": {'test' if part == 'test' else 'validation'} {metric.title}"
-    rows = _with_published(rows) if part == "test" else rows
+    rows = _with_published(rows) if (part, metric.name) == ("test", first.record.metric) else rows
     classes, descriptions = first.predictions.classes, first.record.descriptions
     return Section(title, metric, classes, descriptions, rows, comparisons, count, warnings, notes)
+
+
+def _ranked(rows: list[Row], metric: Metric) -> list[Row]:
+    """The best mean first, and undefined ones last."""
+    means = [metric.error(row.cells[-1].value) for row in rows]
+    return [rows[number] for number in np.argsort(means, kind="stable")]
 
 
 def _row(system: System, sample: Sample, folds: list[str], warnings: list[str]) -> Row:

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from audiotag.errors import UserError, suggest
-from audiotag.runs.identity import digest, flatten
+from audiotag.runs.identity import as_asked, digest, flatten
 from audiotag.runs.predictions import FILES, Predictions
 from audiotag.runs.record import RunRecord
 from audiotag.runs.run_folder import RunFolder, find_runs
@@ -28,6 +28,15 @@ class Run:
     splits: list[dict[str, str]]
     predictions: Predictions
     recipe: str  # the same for runs that were asked for in the same way
+    initial_weights: str = ""  # the start of their digest, for a run with `init`
+
+    @property
+    def outside_data(self) -> list[str]:
+        """Runs of formats 1 and 2 did not record it, and could only have a pretrained encoder."""
+        is_pretrained = self.settings.get("features._target_") == "audiotag.Encoder"
+        return self.record.outside_data or (
+            [self.settings["features.name"]] if is_pretrained else []
+        )
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -99,7 +108,7 @@ def load_runs(folders: Sequence[Path], part: str, where: Conditions) -> tuple[li
 
 def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]]) -> Run | str:
     """The run, or else the reason why it does not count."""
-    config = folder.read_config()
+    config = _with_later_keys(folder.read_config())
     if "debug" in config["choices"]:
         return "made with the debug preset"
     if not folder.finished:
@@ -110,20 +119,34 @@ def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]])
         return "without test labels (try --split valid)" if part == "test" else "without a score"
     if (data := record.data_fingerprint) not in splits:
         splits[data] = folder.read_splits()
-    settings = dict(flatten(config))
+    start = config["started_from"] or {}
+    settings = dict(flatten(config)) | {"init": start.get("system")}
+    settings = {key: value for key, value in settings.items() if not key.startswith("started_from")}
     del settings["fold"]
-    seed = settings.pop("seed")
-    # What follows the training clips may differ from fold to fold within one system.
-    as_asked = dict(flatten(config | config.get("automatic", {}) | {"fold": None, "seed": None}))
+    del settings["seed"]
     predictions = Predictions.read(folder, record, part, splits[data])
     return Run(
         folder,
         config["choices"],
         settings,
         str(record.fold),
-        seed,
+        config["seed"],
         record,
         splits[data],
         predictions,
-        digest(as_asked),
+        digest(as_asked(config)),
+        start.get("weights", "")[:6],
+    )
+
+
+def _with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
+    """An old config with the keys that came later, at the values that say what it did."""
+    recipe = {"monitor": None, "loss": {"_target_": None}, "scheduler": {"_target_": None}}
+    return (
+        {"skip_seen": False, "started_from": None}
+        | config
+        | {
+            "recipe": recipe | config["recipe"],
+            "choices": {"loss": "standard"} | config["choices"],
+        }
     )

@@ -1,11 +1,12 @@
 """Sorts runs into systems: runs that differ only in fold and seed, and so may be pooled."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 from audiotag.corpora.user.names import fold_order
+from audiotag.errors import UserError
 from audiotag.reports.runs import Run, show
 from audiotag.runs.identity import GROUPS, digest
 
@@ -36,6 +37,10 @@ class System:
         by_fold = grouped(sorted(self.runs, key=lambda run: fold_order(run.fold)), lambda r: r.fold)
         return {runs[0].fold: {run.seed: run for run in runs} for runs in by_fold}
 
+    @property
+    def counted_runs(self) -> list[Run]:
+        return [run for by_seed in self.folds.values() for run in by_seed.values()]
+
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups: dict[Hashable, list[Item]] = {}
@@ -44,19 +49,27 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def find_systems(runs: list[Run]) -> tuple[list[System], list[str]]:
+def find_systems(runs: list[Run], pool_code: bool = False) -> tuple[list[System], list[str]]:
     """The systems, and a warning for each way in which runs that look alike are not."""
     # Runs are alike if they were asked for in the same way, or came to the same settings.
     recipes: dict[str, str] = {}
+    runs = _told_apart_by_start(runs)
     alike = grouped(runs, lambda run: recipes.setdefault(digest(run.settings), run.recipe))
     systems, warnings = [], []
     for same_config, keys in zip(alike, _telling_keys([runs[0] for runs in alike]), strict=True):
         name = System(same_config, keys).name
         by_code = grouped(same_config, lambda run: run.facts["code"])
+        if pool_code and len(by_code) > 1:
+            _require_one_run_each(same_config, name)
+            warnings.append(f"Runs of {name} differ in their code, and are pooled as you asked.")
+            by_code = [same_config]
         versions = _data_versions(same_config)
         for cause, key, parts in (("code", "code", by_code), ("data", "data_version", versions)):
             if len(parts) > 1:
-                warnings.append(f"Runs of {name} differ in their {cause}, so each {key}= is a row.")
+                remedy = " --pool-code makes them one." if cause == "code" else ""
+                warnings.append(
+                    f"Runs of {name} differ in their {cause}, so each {key}= is a row.{remedy}"
+                )
         for same_code in by_code:
             for version in versions:
                 extra = {"code": same_code[0].facts["code"]} if len(by_code) > 1 else {}
@@ -74,12 +87,40 @@ def find_systems(runs: list[Run]) -> tuple[list[System], list[str]]:
     return sorted(systems, key=lambda system: _order(system.keys)), warnings
 
 
+def _require_one_run_each(runs: list[Run], name: str) -> None:
+    for same in grouped(runs, lambda run: (run.fold, run.seed, run.record.data_fingerprint)):
+        if len(codes := sorted({run.facts["code"] for run in same})) > 1:
+            raise UserError(
+                f"--pool-code: {name} has run fold {same[0].fold} and seed {same[0].seed} with "
+                f"code={' and code='.join(codes)}. Only one can count, so leave the other out."
+            )
+
+
+def _told_apart_by_start(runs: list[Run]) -> list[Run]:
+    """Each fold may start from its own model. Two models for one fold and seed are two systems."""
+    result = []
+    for alike in grouped(runs, lambda run: run.recipe):
+        repeats = grouped(alike, lambda run: (run.fold, run.seed))
+        if any(len({run.initial_weights for run in same}) > 1 for same in repeats):
+            alike = [
+                replace(
+                    run,
+                    settings=run.settings
+                    | {"init": f"{run.settings['init']}-{run.initial_weights}"},
+                    recipe=f"{run.recipe} {run.initial_weights}",
+                )
+                for run in alike
+            ]
+        result += alike
+    return result
+
+
 def _order(keys: dict[str, str]) -> list[tuple[float, str]]:
     def number(text: str) -> float:
         try:
             return float(text)
         except ValueError:
-            return -1 if text == "none" else 0
+            return -1 if text in ("none", "null", "standard") else 0
 
     return [(number(value), value) for value in keys.values()]
 
@@ -97,11 +138,13 @@ def _telling_keys(runs: list[Run]) -> list[dict[str, str]]:
     own = [
         g for g in sorted(groups - {*GROUPS, "experiment", "logger", "trainer"}) if varies(g, [])
     ]
+    if varies("init", []):  # which also decides the front end and the network
+        own.insert(0, "init")
     keys = own + [group for group in GROUPS if varies(group, own)]
     for key in dict.fromkeys(key for run in runs for key in run.settings):
         section = key.partition(".")[0]
         option = "model" if section in ("recipe", "trainer") else section
-        if varies(key, [] if key in FLAGGED else [*own, option]):
+        if key not in keys and varies(key, [] if key in FLAGGED else [*own, option]):
             keys.append(key)
     return [{key: known[key] for key in keys if key in known} for known in facts]
 

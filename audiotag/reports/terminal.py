@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from audiotag.reports import layout
-from audiotag.reports.report import Report
+from audiotag.reports.report import OUTSIDE_MARK, Report
 from audiotag.utils.console import console, print_whole
 
 
@@ -46,6 +46,8 @@ def _text(cell: layout.Cell) -> Text:
     text = cell.text.replace(" ", "\n") if "=" in cell.text else cell.text
     text = (
         text.replace("\n*", " *")
+        .replace(f"\n{OUTSIDE_MARK}", f" {OUTSIDE_MARK}")
+        .replace("multiply-adds", "multiply-\nadds")
         .replace(" (published)", "\n(published)")
         .replace("folds x seeds", "folds x\nseeds")
     )

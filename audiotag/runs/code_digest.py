@@ -21,7 +21,7 @@ from typing import Any
 INCIDENTAL_CODE = re.compile(
     r"audiotag\.(errors|tracking|corpora\.(demo|download|user)|audio\.fingerprint"
     r"|data\.(account|drawing|relatives|seen|sources|splits)|utils\.(console|files|locks|processes)"
-    r"|runs\.(code_digest|identity|output_guard|provenance|reuse)|training\.(idle_keys|loggers))\b"
+    r"|runs\.(code_digest|identity|output_guard|provenance|reuse)|training\.(idle_keys|loggers)|inference\.(loading|cost)|config)\b"
 )
 # Their version stands for their code, even where a config names one of their classes.
 VERSIONED_PACKAGES = {"torch", "torchaudio", "nnAudio", "pytorch_lightning"}

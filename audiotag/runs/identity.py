@@ -13,7 +13,7 @@ from audiotag.runs.code_digest import code_digests, without_place
 # Settings that say where or how quickly a run happens, not what it finds.
 INCIDENTAL_KEYS = {
     *("output", "logger", "choices", "loader.workers", "loader.keep_on_gpu"),
-    *("data.root", "data.path", "data.mirror", "save_as", "typed", "automatic"),
+    *("data.root", "data.path", "data.mirror", "save_as", "typed", "automatic", "init"),
 }
 # Another version of one of these may train or score differently.
 LIBRARIES = ("torch", "pytorch-lightning", "torchaudio", "nnAudio", "numpy", "soxr")
@@ -43,9 +43,24 @@ def run_name(config: Mapping[str, Any], data_fingerprint: str, code_fingerprint:
     choices = config["choices"]
     words = [choices.get(group) for group in ("debug", "data", "model", "features", "spatial")]
     words[0] = words[0] and "debug"
-    words += [f"fold_{config['fold']}", f"seed_{config['seed']}"]
-    readable = "-".join(re.sub(r"\W", "_", w)[:24] for w in words if w not in (None, "none"))
-    return f"{readable}-{digest([dict(flatten(config)), data_fingerprint, code_fingerprint])[:10]}"
+    words += [config.get("init") and "init", f"fold_{config['fold']}", f"seed_{config['seed']}"]
+    return _name(words, digest([dict(flatten(config)), data_fingerprint, code_fingerprint])[:10])
+
+
+def system_name(config: Mapping[str, Any]) -> str:
+    """Like a run's name, but the same for all its folds and seeds."""
+    words = [config["choices"].get(group) for group in ("data", "model")]
+    return _name(words, digest(as_asked(config))[:6])
+
+
+def _name(words: list[str | None], ending: str) -> str:
+    return "-".join([*(re.sub(r"\W", "_", w)[:24] for w in words if w and w != "none"), ending])
+
+
+def as_asked(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A system's settings, less those that may differ between its folds and seeds."""
+    settings = dict(flatten({**config, **(config.get("automatic") or {})}))
+    return {k: v for k, v in settings.items() if k not in ("fold", "seed", "started_from.weights")}
 
 
 def targets(config: Any) -> Iterator[str]:

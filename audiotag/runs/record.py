@@ -51,6 +51,12 @@ class Pooled(_Record):
     published: Published
 
 
+class Cost(_Record):
+    parameters: int
+    multiply_adds: int  # for one clip
+    clip_seconds: float
+
+
 class RunRecord(StageScores):
     metric: str
     one_label: bool
@@ -65,6 +71,8 @@ class RunRecord(StageScores):
     precision: str
     data_fingerprint: str
     code_fingerprint: str
+    cost: Cost | None = None
+    outside_data: list[str] = []  # what it has learnt from besides the corpus
     versions: dict[str, str | None] = {}
     hardware: dict[str, Any] = {}
     commit: str | None = None

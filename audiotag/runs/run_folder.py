@@ -21,7 +21,7 @@ from audiotag.runs.record import RunRecord
 from audiotag.utils.files import file_digest, write_bytes, write_text
 from audiotag.utils.tables import read_table, table_bytes, write_table
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LOGS = re.compile(r"\.?wandb.*|\.logged-\w+|csv|tensorboard")
 OWN_FILES = re.compile(
     r"config\.yaml|model\.pt|metrics\.json|error\.txt|stage\d+\.ckpt|(splits|account|history|confusion"

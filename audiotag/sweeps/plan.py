@@ -36,8 +36,8 @@ def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> 
 
     def check(config: dict[str, Any]) -> CheckedJob:
         job = Job(config, here, corpora)
-        wanted = (job.data.fold, job.data.sample_rate, job.data.channels, job.data.needs_stereo)
-        data = folds.setdefault((id(job.corpus), *wanted), job.data)
+        form = (job.data.sample_rate, job.data.channels, job.data.needs_stereo)
+        data = folds.setdefault((id(job.corpus), job.data.fold, *form, job.data.earlier), job.data)
         idle_keys.append(job.idle_keys)
         if job.settings.save_as and len(configs) > 1:
             raise UserError(

@@ -1,6 +1,8 @@
 """One job, from its config to its finished run folder."""
 
 import pkgutil
+import re
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
@@ -32,10 +34,15 @@ from audiotag.training.module import TaggerModule
 from audiotag.training.outcome import StageOutcome, write_outcome
 from audiotag.training.settings import Settings
 from audiotag.training.stages import discard_damaged_checkpoints, train_stages
+from audiotag.training.warm_start import WarmStart
 from audiotag.utils.console import console
 from audiotag.utils.files import write_text
 from audiotag.utils.locks import locked
 
+# Keys that only a job's own Trainer and run folder follow.
+OF_A_JOB = re.compile(
+    r"(trainer|callbacks|logger)\b.*|output|save_as|recipe\.(keep|patience|stage2_epochs)"
+)
 EDITED = "job.module"  # among the digests of the code, once it has been changed
 
 
@@ -49,7 +56,8 @@ class Job:
     def __init__(
         self, config: Mapping[str, Any], here: bool = True, corpora: dict[str, Corpus] | None = None
     ) -> None:
-        self.settings = settings = Settings.check(config, here)
+        start = WarmStart(config) if config.get("init") else None
+        self.settings = settings = Settings.check(start.adapt(config) if start else config, here)
         self.corpus = corpus = _build_corpus(settings, corpora)
         self.output = Path(settings.output).expanduser().absolute()
         fold = _follow_data(settings, corpus)
@@ -58,8 +66,11 @@ class Job:
         torch.manual_seed(settings.seed)
         self.module = TaggerModule(self.config, asdict(task))
         _require_encoder(self.tagger)
-        form = self.tagger.form
-        self.data = FoldAudio(corpus, fold, form.rate, form.channels, form.needs_stereo)
+        if start:
+            start.require_known_history(task, has_test=fold != "all")
+        self.start_note = start.load_into(self.tagger) if start else None
+        form, earlier = self.tagger.form, start.earlier if start else None
+        self.data = FoldAudio(corpus, fold, form.rate, form.channels, form.needs_stereo, earlier)
         self.datamodule = AudioDataModule(self.data, self.module)
         self.idle_keys = find_idle_keys(self.module, self.data)
         if corpora is None:
@@ -130,8 +141,24 @@ class Job:
             console.print(f"Saved the model as {copy}")
         return run
 
+    def for_another_trainer(self) -> tuple[TaggerModule, AudioDataModule]:
+        """Its module and data, after the checks that `run` would make."""
+        typed = [key for key in self.settings.typed if OF_A_JOB.fullmatch(key)]
+        if typed:
+            warnings.warn(
+                f"A Trainer of your own does not follow {', '.join(typed)}.", stacklevel=3
+            )
+        self.require_sound_data()
+        if self.start_note:
+            console.print(self.start_note)
+        if not self.corpus.has_official_folds:
+            console.print("\n".join(self.data.account().lines(is_summary=True)))
+        for note in self.data.notes():
+            console.print(f"Note: {note}")
+        return self.module, self.datamodule
+
     def require_sound_data(self) -> None:
-        if "features.sr" not in self.settings.typed:
+        if "features.sr" not in self.settings.typed and not self.settings.init:
             questions = self.corpus.rate_questions(self.data.fold, self.tagger.sample_rate)
             Account(questions=questions).require_answers()
         if self.corpus.scenes_are_assumed:
@@ -200,6 +227,8 @@ class Job:
             f"Training {parameters:,} parameters on {trainer['accelerator']} "
             f"in {trainer['precision']}{shared}"
         )
+        if self.start_note:
+            console.print(self.start_note)
         if not self.corpus.has_official_folds:  # these may be a reason to stop and start again
             console.print("\n".join(account.lines(is_summary=True)))
             for note in self.data.notes():

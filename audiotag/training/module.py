@@ -1,9 +1,11 @@
 """The LightningModule. It adds augmentation, a loss and an optimiser to a Tagger."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +18,16 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from audiotag.augment.batch import Augmentation, Batch, OnPatches
 from audiotag.augment.mixup import Mixup
 from audiotag.corpora.fold_audio import FoldAudio
+from audiotag.data.seen import Seen
 from audiotag.detection.thresholds import choose_thresholds
 from audiotag.errors import UserError
+from audiotag.inference.model_file import model_bytes, reloads_faithfully
 from audiotag.inference.tagger import Tagger, scoring
 from audiotag.instantiate import build_with_parts, is_given
 from audiotag.metrics import METRICS, Judged, mean_of_defined
 from audiotag.models.network import Stage
+from audiotag.runs.identity import system_name
+from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.scores import ScoredClips
 from audiotag.task import Task
 from audiotag.training.callbacks.ema import RecentAverage
@@ -64,9 +70,8 @@ class TaggerModule(LightningModule):
         self._scored: list[tuple[list[np.ndarray], np.ndarray | None]] = []  # by batch
         self._measured: dict[str, float] = {}
         self._frozen: list[str] = []  # the weights that this stage has frozen
-        for part in self.tagger.parts.values():
-            if start_caching := getattr(part, "start_caching", None):
-                start_caching()
+        self.tagger.system = system_name(config)
+        self.tagger.tell_parts("start_caching")
         self.start_stage(1)
 
     # Stages
@@ -210,7 +215,7 @@ class TaggerModule(LightningModule):
         """(clips, classes). A batch from a loader of the user's own holds files or waveforms."""
         if isinstance(batch, Clips):
             return torch.from_numpy(self.task.pool_recordings(self._score(batch)))
-        return torch.tensor(np.array([self.tagger.timeline(source).pooled() for source in batch]))
+        return torch.tensor(np.array([self.tagger.timeline(source).pooled for source in batch]))
 
     def _score(self, clips: Clips, hop: int | None = None) -> list[np.ndarray]:
         """(windows, classes) for each clip"""
@@ -277,6 +282,31 @@ class TaggerModule(LightningModule):
         self._choose_thresholds(self.task.pool_recordings(window_scores), truth)
         return self.scored_clips(audio, "valid", window_scores)
 
+    def save(self, path: str | os.PathLike[str], data: Any = None, overwrite: bool = False) -> None:
+        """Writes the present weights as a model file, for `audiotag.load` and every command.
+
+        Thresholds are chosen on the validation clips of `data`, by default the trainer's. Without
+        either, as after `load_from_checkpoint`, they are those of the latest validation.
+        """
+        trainer = self._trainer
+        if trainer and not trainer.is_global_zero:
+            return
+        path = Path(path).expanduser()
+        guard = OutputGuard(
+            "training", overwrite, remedy="Choose another name, or pass overwrite=True."
+        )
+        guard.claim([path])
+        if not reloads_faithfully(self.tagger):
+            raise UserError(
+                "The module was changed in a way that a model file cannot hold. Make the change "
+                "in a class that the config names, with model._target_."
+            )
+        if data := data or (trainer and trainer.datamodule):  # type: ignore[attr-defined]
+            data.prepare_module(self)
+            self.calibrate(data.audio, Processes())
+        with guard.open(path) as file:
+            file.write(model_bytes(self.tagger))
+
     def scored_clips(
         self, audio: FoldAudio, part: str, window_scores: list[np.ndarray]
     ) -> ScoredClips:
@@ -297,6 +327,7 @@ class TaggerModule(LightningModule):
             "stage": self.stage_number,
             "thresholds": tagger.thresholds,
             "silence": tagger.silence,
+            "seen": tagger.seen.text,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -304,6 +335,7 @@ class TaggerModule(LightningModule):
         if stored["stage"] != self.stage_number:
             self.start_stage(stored["stage"])
         self.tagger.thresholds = stored["thresholds"]
+        self.tagger.seen |= Seen.from_text(stored["seen"])
         if stored["silence"] is not None:
             self.tagger.silence = stored["silence"].to(self.tagger.device)
 

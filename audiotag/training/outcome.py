@@ -7,13 +7,15 @@ import torch
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.splits import classes_tested_on_seen_groups
 from audiotag.detection.thresholds import threshold_notes
+from audiotag.inference.cost import cost_of
 from audiotag.inference.model_file import save_model
 from audiotag.inference.tagger import Tagger
 from audiotag.runs.provenance import provenance
-from audiotag.runs.record import Pooled, RunRecord, StageScores
+from audiotag.runs.record import Cost, Pooled, RunRecord, StageScores
 from audiotag.runs.run_folder import RunFolder, write_clips
 from audiotag.runs.scores import ScoredClips
 from audiotag.training.settings import Settings
+from audiotag.utils.console import console
 from audiotag.utils.files import write_text
 
 
@@ -53,6 +55,11 @@ def write_outcome(
 
     corpus, choices = data.corpus, settings.choices
     system = " ".join(choices.get(group, "") for group in ("model", "features", "spatial"))
+    pretrained = [
+        getattr(part, "name", key) for key, part in tagger.parts.items() if hasattr(part, "digest")
+    ]
+    started_from = [settings.started_from["system"]] if settings.started_from else []
+    is_comparable = not settings.init  # with papers, which train from scratch
     record = RunRecord(
         **last.scores.as_json(),
         metric=tagger.task.metric,
@@ -63,17 +70,30 @@ def write_outcome(
         protocol=settings.data.get("protocol"),
         descriptions=corpus.descriptions,
         notes=_notes(last, tagger, data, settings),
-        published=corpus.published(system, data.fold),
+        published=corpus.published(system, data.fold) if is_comparable else {},
         pooled=Pooled(
             folds=corpus.folds_pooled_with(data.fold),
-            published=corpus.published_pooled(system, data.fold),
+            published=corpus.published_pooled(system, data.fold) if is_comparable else {},
         ),
+        cost=_cost(tagger),
+        outside_data=pretrained + started_from,
         precision=settings.trainer["precision"],
         **provenance(tagger.device),
         data_fingerprint=data.fingerprint,
         code_fingerprint=code_fingerprint,
     )
     run.finish(record)
+
+
+def _cost(tagger: Tagger) -> Cost | None:
+    tagger.tell_parts("stop_caching")
+    try:
+        return cost_of(tagger)
+    except RuntimeError as error:  # a user's layer may run only on a GPU
+        console.print(f"Note: multiply-adds cannot be counted: {str(error).splitlines()[0]}")
+        return None
+    finally:
+        tagger.tell_parts("start_caching")
 
 
 def _notes(last: StageOutcome, tagger: Tagger, data: FoldAudio, settings: Settings) -> list[str]:

@@ -125,8 +125,6 @@ class Settings(Section):
     @classmethod
     def check(cls, config: Mapping[str, Any], here: bool = True) -> "Settings":
         """A job that will not run `here` keeps its `auto` values for the machine that it gets."""
-        if isinstance(config.get("logger"), list) or "[" in config["choices"].get("logger", ""):
-            raise UserError("logger takes one option. For several, use a Trainer of your own.")
         settings = cls.checked(config)
         for spec in (settings.logger, *settings.callbacks.values()):
             _use_our_lightning(spec or {})

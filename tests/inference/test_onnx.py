@@ -48,8 +48,10 @@ def test_onnx_scores_equal_pytorch(tmp_path, overrides):
 
 def test_a_file_that_disagrees_with_pytorch_is_not_written(tmp_path, monkeypatch):
     tagger = make_tagger(*TINY_CNN)
-    honest = tagger.predict
-    monkeypatch.setattr(tagger, "predict", lambda c: {k: v + 1e-3 for k, v in honest(c).items()})
+    honest = tagger.forward
+    monkeypatch.setattr(
+        tagger, "forward", lambda clips: honest(clips) + 1e-3 * torch.compiler.is_exporting()
+    )
     with (
         pytest.raises(UserError, match="differs from PyTorch"),
         OutputGuard("export", False).open(tmp_path / "model.onnx") as file,

@@ -1,10 +1,14 @@
+import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
+import audiotag
 from audiotag import UserError
 from audiotag.reports.files import renderer_for
 from audiotag.reports.report import make_report
@@ -199,3 +203,47 @@ def test_the_worst_mistakes_are_those_at_each_tags_own_threshold():
         ("missed", "missed owl"),
         ("false alarm", "heard owl"),
     ]
+
+
+def test_another_metric_ranks_tests_and_comes_as_plain_records(sweep):
+    rows = audiotag.report(sweep, metric="ap")
+    assert rows[0]["system"] == "features=mfb spatial=imd" and json.dumps(rows, allow_nan=False)
+    assert [row["score"] for row in rows] == sorted((row["score"] for row in rows), reverse=True)
+    section = only_section(sweep, metric="AP", baseline=["spatial=none"])
+    assert (
+        section.comparisons[0].verdict == "better" and section.comparisons[0].difference.value > 0
+    )
+    saved = [run.predictions for run in section.ranked[0].system.runs]
+    expected = np.mean([average_precision_score(one.truth, one.scores) for one in saved])
+    assert rows[0]["low"] < rows[0]["score"] == pytest.approx(expected, abs=1e-6)
+    for metric, message in [("accuracy", "accuracy is for scenes"), ("bleu", "Choose from: eer")]:
+        with pytest.raises(UserError, match=message):
+            audiotag.report(sweep, metric=metric)
+
+
+def test_published_rows_belong_to_one_metric(tmp_path):
+    CORPUS.write_run(tmp_path, pooled={"folds": ["0"], "published": {"Paper": [0.1, 0.2, 0.15]}})
+    assert (
+        len(only_section(tmp_path).rows) == 2
+        and len(only_section(tmp_path, metric="auc").rows) == 1
+    )
+
+
+def test_code_is_pooled_when_asked_unless_a_run_is_there_twice(tmp_path):
+    CORPUS.write_run(tmp_path, fold=0)
+    CORPUS.write_run(tmp_path, fold=1, code_fingerprint="decade")
+    assert [row.extent for row in only_section(tmp_path, pool_code=True).rows] == ["2 x 1"]
+    CORPUS.write_run(tmp_path, fold=1)
+    with pytest.raises(UserError, match="Only one can count"):
+        only_section(tmp_path, pool_code=True)
+
+
+def test_size_and_work_stand_beside_the_score(finished, tmp_path, capsys):
+    job, run = finished
+    (row,) = audiotag.report(run.path)
+    assert row["parameters"] == sum(weight.numel() for weight in job.tagger.parameters())
+    CORPUS.write_run(
+        tmp_path, cost={"parameters": 999_700, "multiply_adds": 46_240, "clip_seconds": 1}
+    )
+    print_report(make_report([tmp_path]))
+    assert re.search(r"1\.00 M +46\.2 k", capsys.readouterr().out)

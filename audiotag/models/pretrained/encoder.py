@@ -55,6 +55,9 @@ class Encoder(nn.Module):
         """Training then encodes each window once, for all folds and seeds."""
         self.cache = cache_folder() / "embeddings" / f"{embedding_version()}-{self.digest[:12]}"
 
+    def stop_caching(self) -> None:
+        self.cache = None
+
     @cached_property
     def digest(self) -> str:
         hasher = hashlib.sha256(repr(sorted(self.settings.items())).encode())

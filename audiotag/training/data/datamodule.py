@@ -36,8 +36,23 @@ class AudioDataModule(LightningDataModule):
         self._drawn: tuple[int, list[Tensor]] | None = None
 
     def setup(self, stage: str) -> None:
-        """The trainer's module may be another than the one that was built with this data."""
         module = self.trainer.lightning_module if self.trainer else self.module
+        if stage == "fit":
+            self.prepare_module(module)
+        else:
+            self._attach(module)
+        if stage == "test":
+            self._require_unseen_tests()
+
+    def prepare_module(self, module: Any) -> None:
+        """Gives a module what follows from the training clips, and notes that it has seen them."""
+        self._attach(module)
+        module.tagger.silence = torch.from_numpy(self._scores_for_silence).to(module.device)
+        module.objective.set_class_shares(self.bags.class_shares)
+        module.tagger.seen |= self.audio.seen
+
+    def _attach(self, module: Any) -> None:
+        """A trainer's module may be another than the one that was built with this data."""
         if not isinstance(module, TaggerModule):
             raise UserError(
                 "This data module is for the module that audiotag.build gives. For a "
@@ -49,9 +64,17 @@ class AudioDataModule(LightningDataModule):
                 "channels. Build both with the same overrides, or use init=RUN for other data."
             )
         self.module = module
-        if stage == "fit":
-            module.tagger.silence = torch.from_numpy(self._scores_for_silence).to(module.device)
-            module.objective.set_class_shares(self.bags.class_shares)
+
+    def _require_unseen_tests(self) -> None:
+        audio = self.audio
+        checked = audio.seen | audio.earlier.seen if audio.earlier else audio.seen
+        others = self.module.tagger.seen.excerpts - checked.excerpts
+        if clips := audio.overlap(others, audio.split.test).clips:
+            raise UserError(
+                f"This module has learnt from {len(clips)} of the {len(audio.split.test)} test "
+                f"clips of fold {audio.fold}, so they cannot test it. Build a new module for "
+                "each fold."
+            )
 
     def teardown(self, stage: str) -> None:
         # The trainer keeps its loaders, so features would otherwise stay in memory through scoring.

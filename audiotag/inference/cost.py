@@ -1,0 +1,51 @@
+"""A model's size and work, as papers and DCASE's low-complexity task state them."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+from audiotag.inference.tagger import Tagger, on_the_cpu
+from audiotag.runs.record import Cost
+
+
+def cost_of(tagger: Tagger) -> Cost:
+    """For scoring one window as `predict` does. Features without weights are not counted.
+
+    Multiply-adds are those of convolutions and matrix products. Parameters are those that scoring
+    uses, which leaves out the head of an earlier stage.
+    """
+    form, front_end = tagger.form, tagger.front_end
+    window = 0.1 * torch.randn(1, form.channels, form.samples, generator=torch.Generator())
+    counter, used = FlopCounterMode(display=False), _UsedParameters()
+    # torch cannot count inside its fused kernels for attention and LSTMs.
+    unfused = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None)
+    with on_the_cpu(tagger), sdpa_kernel(SDPBackend.MATH), unfused:
+        features = front_end(window)
+        with counter, used:
+            for key, layer in front_end.layers.items():
+                if next(layer.parameters(), None) is not None:
+                    front_end.outputs_of(key, window)
+            tagger.network.slide(features, tagger.network.patching.score_hop)
+        parameters = sum(one.numel() for one in tagger.parameters() if id(one) in used.ids)
+    return Cost(
+        parameters=parameters,
+        multiply_adds=counter.get_total_flops() // 2,
+        clip_seconds=tagger.task.clip_seconds,
+    )
+
+
+class _UsedParameters(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ids: set[int] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.ids |= {
+            id(one) for one in tree_leaves((args, kwargs)) if isinstance(one, nn.Parameter)
+        }
+        return func(*args, **(kwargs or {}))
