@@ -57,11 +57,18 @@ def build(
     from audiotag.config import compose
     from audiotag.training.job import Job
 
+    seed = os.environ.get("PL_GLOBAL_SEED")  # as set by Lightning's `seed_everything`
+    if (
+        seed
+        and not isinstance(overrides, str)
+        and not any(o.startswith("seed=") for o in overrides)
+    ):
+        overrides = [*overrides, f"seed={seed}"]
     return Job(compose(overrides, config_dir)).for_another_trainer()
 
 
 def report(
-    *folders: str | os.PathLike[str],
+    *folders: str | os.PathLike[str] | list[Any],
     metric: str | None = None,
     where: Sequence[str] = (),
     split: str = "test",
@@ -71,7 +78,8 @@ def report(
     from audiotag.reports.records import as_records
     from audiotag.reports.report import make_report
 
-    paths = [Path(folder).expanduser() for folder in folders or ["runs"]]
+    given = [one for item in folders for one in (item if isinstance(item, list) else [item])]
+    paths = [Path(folder).expanduser() for folder in given or ["runs"]]
     where = [where] if isinstance(where, str) else where
     return as_records(make_report(paths, where, (), split, metric, pool_code))
 

@@ -31,7 +31,7 @@ TEXT_OVERRIDE = re.compile(
 
 
 def quote_text(argument: str) -> str:
-    """Hydra would choke on `take=1, (é)`, and read `2024_01` as a number."""
+    """Hydra cannot parse `take=1, (é)`, and would read `2024_01` as a number."""
     if match := TEXT_OVERRIDE.fullmatch(argument):
         text = re.sub(r"^~(?=/|$)", lambda _: str(Path.home()), match[2])  # not every shell does
         return match[1] + QuotedString(text, Quote.single).with_quotes()

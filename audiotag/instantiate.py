@@ -86,9 +86,11 @@ def locate(key: str, spec: Spec) -> Callable[..., Any]:
     try:
         target = pkgutil.resolve_name(spec["_target_"])
     except (ImportError, AttributeError, ValueError) as error:
+        remedy = "Check its spelling, and that its folder is the current one or on PYTHONPATH."
+        if spec["_target_"].startswith("__main__."):
+            remedy = "It was defined in a script or a notebook. Define it in this process too."
         raise UserError(
-            f"{key}._target_: cannot import {spec['_target_']} ({error}). "
-            "Check its spelling, and that its folder is the current one or on PYTHONPATH."
+            f"{key}._target_: cannot import {spec['_target_']} ({error}). {remedy}"
         ) from None
     if not callable(target):
         raise UserError(f"{key}._target_={spec['_target_']} is not a class or a function.")

@@ -77,7 +77,9 @@ def _recall(judged: Judged, tally: Tally) -> np.ndarray:
 
 
 def _precision(judged: Judged, tally: Tally) -> np.ndarray:
-    return _count(judged.truth & judged.detected, tally) / _count(judged.detected, tally)
+    """0 for a class that is never detected: leaving it out of the mean would reward that."""
+    hits, detected = _count(judged.truth & judged.detected, tally), _count(judged.detected, tally)
+    return np.where(_count(judged.truth, tally) > 0, np.nan_to_num(hits / detected), np.nan)
 
 
 def _f1(judged: Judged, tally: Tally) -> np.ndarray:

@@ -25,14 +25,14 @@ callbacks: {}  # any Lightning callback, as +callbacks.NAME._target_=...
 recipe:
   batch_size: 100  # patches per optimiser step
   mixup: false  # true: half of each batch is mixtures of the other half
-  patience: null  # stop after this many epochs without gain
+  patience: null  # early stopping: after this many epochs without improvement
   stage2_epochs: 100  # for two-stage models; trainer.max_epochs is stage 1's
   min_steps: 0  # an epoch repeats a small corpus until it has this many batches; or auto
   schedule: constant  # linear: the rate rises for a tenth of training, then falls to zero
   cuda_graphs: auto  # on a GPU, record a step once and replay it; auto: for built-in parts
   monitor: null  # the validation metric that judges an epoch, or loss; null: the task's score
   keep: best  # the best epoch or the last; auto: the last, unless monitor or early stopping is set
-  average: false  # true: validate and keep a running average of the weights
+  average: false  # true: validate and keep an EMA of the weights
   balance: false  # true: a rare scene is as likely to be chosen as a common one
   label_smoothing: 0  # the share of a scene's label that is spread over all scenes
   optimizer:

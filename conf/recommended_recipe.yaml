@@ -13,7 +13,7 @@ recipe:
   batch_size: 64
   min_steps: auto
   schedule: linear
-  keep: auto  # the last: the rate ends at zero, and a small validation set picks by luck
+  keep: auto  # the last: the rate ends at zero, and a small validation set picks at random
   average: true
   balance: true
   label_smoothing: 0.1

@@ -23,11 +23,12 @@ from audiotag.data.sources import Sources
 from audiotag.data.splits import Split
 from audiotag.errors import UserError, some
 from audiotag.runs.identity import digest
+from audiotag.utils.console import console
 
 USE_MONO = "Use spatial=none for this audio."
 
 
-class Earlier(NamedTuple):
+class InitModel(NamedTuple):
     """The model that a run starts from. The run must not be tested on audio that it has seen."""
 
     name: str
@@ -43,9 +44,9 @@ class FoldAudio:
         sample_rate: int,
         channels: int,
         needs_stereo: bool,
-        earlier: Earlier | None = None,
+        init: InitModel | None = None,
     ) -> None:
-        self.earlier, self._unchecked_files = earlier, 0
+        self.init, self._unchecked_files = init, 0
         self.corpus, self.fold, self.task = corpus, fold, corpus.task_for(fold)
         self.sample_rate, self.channels, self.needs_stereo = sample_rate, channels, needs_stereo
         self.form = corpus.form(sample_rate, channels)
@@ -68,7 +69,7 @@ class FoldAudio:
             raise UserError(f"{describe_faults(faults.values())}\n{remedy}")
         is_mono = not any(file.channels_differ for file in facts.values())
         # A model that has also learnt without spatial cues can go on learning from mono audio.
-        if self.channels == 2 and is_mono and (self.needs_stereo or not self.earlier):
+        if self.channels == 2 and is_mono and (self.needs_stereo or not self.init):
             raise UserError(
                 "Left and right are the same in every file, so the audio is mono, but spatial "
                 f"features need stereo audio. {USE_MONO}"
@@ -87,32 +88,46 @@ class FoldAudio:
             close = self.sources.too_close(split.test, [*split.train, *split.valid], "test")
             split = split.without(close)
             split = split.without(self.sources.too_close(split.valid, split.train, "validation"))
-        if self.earlier:
-            split = self._without_seen_tests(split, self.earlier)
+        if self.init:
+            split = self._without_seen_tests(split, self.init)
         for name, clips in split.parts.items():
             if whole.parts[name] and not clips:
                 reasons = some(sorted(set(split.left_out.values())), separator="; ")
                 raise UserError(f"No clip is left in the part {name}. Left out: {reasons}.")
         return split
 
-    def _without_seen_tests(self, split: Split, earlier: Earlier) -> Split:
+    def _without_seen_tests(self, split: Split, init: InitModel) -> Split:
         # What this run learns from anyway has been judged already, by the corpus's own rules.
-        unfamiliar = earlier.seen.excerpts - self._seen_in(split).excerpts
-        overlap = self.overlap(unfamiliar, split.test)
+        seen_only_by_init = init.seen.excerpts - self._seen_in(split).excerpts
+        overlap = self._overlap(seen_only_by_init, split.test)
         self._unchecked_files = overlap.unchecked
-        if overlap.clips and not earlier.skip_seen:
+        if overlap.clips and not init.skip_seen:
             names = some(sorted(clip.file for clip in overlap.clips), 3)
             raise UserError(
-                f"init={earlier.name} has learnt from {len(overlap.clips)} of this run's "
+                f"init={init.name} has learnt from {len(overlap.clips)} of this run's "
                 f"{len(split.test)} test clips, or from their relatives: {names}. The test score "
-                "would be too good. Use the same fold and split as that model, or add "
+                "would be too good. Use that model's fold. If the files have changed since, add "
                 "skip_seen=true to test only on the other clips."
             )
         return split.without(
             dict.fromkeys(overlap.clips, "the init model has learnt from its audio")
         )
 
-    def overlap(self, excerpts: Iterable[Excerpt], clips: list[Clip]) -> Overlap:
+    def require_test_clips(self) -> None:
+        if not self.split.test:
+            raise UserError(f"fold={self.fold} has no test clips. Choose another fold.")
+
+    def require_unseen_tests(self, seen: Seen) -> None:
+        """For a model that may have been trained on other folds or data before."""
+        checked = self.seen | self.init.seen if self.init else self.seen
+        if clips := self._overlap(seen.excerpts - checked.excerpts, self.split.test).clips:
+            raise UserError(
+                f"This module has learnt from {len(clips)} of the {len(self.split.test)} test "
+                f"clips of fold {self.fold}, so they cannot test it. Build a new module for "
+                "each fold."
+            )
+
+    def _overlap(self, excerpts: Iterable[Excerpt], clips: list[Clip]) -> Overlap:
         return find_overlap(excerpts, clips, self.decoded.facts, self.corpus.store)
 
     @cached_property
@@ -172,21 +187,21 @@ class FoldAudio:
                     f"{count} test clip(s) share audio with clips that the model learns from. The "
                     "official folds stand as they are."
                 )
-        if self.earlier:
-            notes += self._notes_on(self.earlier.seen)
+        if self.init:
+            notes += self._notes_on(self.init.seen)
         notes += self.corpus.rate_notes(self.fold, self.sample_rate)
         return notes + split.notes(self.task.classes) + self.decoded.notes()
 
-    def _notes_on(self, earlier: Seen) -> list[str]:
+    def _notes_on(self, init: Seen) -> list[str]:
         notes = []
-        if not earlier.is_complete and self.split.test:
-            notes.append("The init model does not say what it learnt from, so that is unchecked.")
+        if not init.is_complete and self.split.test:
+            notes.append("The init model has no list of its clips, so it may have seen test clips.")
         if self._unchecked_files:
             notes.append(
                 f"{self._unchecked_files} file(s) that the init model learnt from are not in the "
                 "cache. No test clip is an exact copy of one, but altered copies cannot be found."
             )
-        if count := len(self.seen.validated & earlier.trained):
+        if count := len(self.seen.validated & init.trained):
             notes.append(
                 f"The init model was trained on {count} of the validation clips, so validation "
                 "scores and thresholds are optimistic."
@@ -195,3 +210,10 @@ class FoldAudio:
 
     def account(self) -> Account:
         return self.corpus.account(self.split)
+
+    def announce(self) -> None:
+        """What a user's own corpus shows may be a reason to stop and start again."""
+        if not self.corpus.has_official_folds:
+            console.print("\n".join(self.account().lines(is_summary=True)))
+            for note in self.notes():
+                console.print(f"Note: {note}")

@@ -70,13 +70,12 @@ def find_overlap(
     clips: Sequence[Clip],
     facts: Mapping[Path, FileFacts],
     store: Store,
-    search_cache: bool = True,
 ) -> Overlap:
     """Relatives are found by the seen files' fingerprints, from any store in the cache."""
     excerpts = list(excerpts)
     if not excerpts or not clips:
         return Overlap(set(), 0)
-    others = map(Index, store.folder.parent.glob("*/")) if search_cache else ()
+    others = map(Index, store.folder.parent.glob("*/"))
     wanted = {excerpt.digest for excerpt in excerpts}
     files = _Fingerprints(wanted | {facts[clip.path].digest for clip in clips})
     files.collect(chain([store.index], others))

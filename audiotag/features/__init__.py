@@ -1,1 +1,1 @@
-"""Front ends, spatial features and augmentation."""
+"""Front ends: from waveforms to features."""

@@ -33,7 +33,7 @@ class FrontEnd(nn.Module):
 
     A layer is any module that follows nnAudio's convention. It never sees the keys
     `filter_length`, `loop_padding` and `normalise`, and `sr` is passed on only to a layer that
-    takes it. So is `blank`, which tells a layer that its saved buffers are about to be loaded.
+    takes it. The same goes for `blank`, which says that saved buffers are about to be loaded.
     """
 
     def __init__(

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from audiotag.data.seen import Excerpt
-from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.errors import UserError
 from audiotag.inference.ensemble import Ensemble
 from audiotag.inference.loading import (
@@ -58,7 +57,7 @@ def combine(
 
     runs = [run for path in paths if (run := run_of(path))]
     clips = _scored_by_all(runs, ensemble) if len(runs) == len(paths) else None
-    notes = [] if ensemble.task.one_label else _choose_thresholds(ensemble, clips, precision)
+    notes = [] if ensemble.task.one_label else _choose_thresholds(ensemble, runs, clips, precision)
     return ensemble, [*notes, _test_score(ensemble, clips)]
 
 
@@ -95,7 +94,10 @@ def _scored_by_all(runs: list[RunFolder], ensemble: Ensemble) -> list[list[Score
 
 
 def _choose_thresholds(
-    ensemble: Ensemble, clips: list[list[Scored]] | None, precision: float | None
+    ensemble: Ensemble,
+    runs: list[RunFolder],
+    clips: list[list[Scored]] | None,
+    precision: float | None,
 ) -> list[str]:
     usable = [
         results
@@ -113,11 +115,14 @@ def _choose_thresholds(
             raise UserError(f"{cause}, so --precision cannot be met.")
         return [f"{cause}, so each threshold is the mean of the members' own."]
     truth, scores = _truth_and_scores(usable)
-    chosen = choose_thresholds(scores.mean(1), truth, precision)
-    ensemble.thresholds = dict(zip(ensemble.classes, chosen, strict=True))
+    # Without --precision, the ensemble is as strict as its strictest member.
+    asked = [run.read_config()["thresholds"]["precision"] for run in runs]
+    precision = precision or max(filter(None, asked), default=None)
+    aim = f"a precision of {precision}" if precision else "F1"
     return [
-        f"Thresholds were chosen on {len(usable)} validation clips that no member was trained on.",
-        *threshold_notes(ensemble.thresholds, scores.mean(1), truth, precision),
+        f"Thresholds were chosen for {aim}, on {len(usable)} validation clips that no member was "
+        "trained on.",
+        *ensemble.choose_thresholds(scores.mean(1), truth, precision),
     ]
 
 

@@ -20,12 +20,12 @@ def cost_of(tagger: Tagger) -> Cost:
     uses, which leaves out the head of an earlier stage.
     """
     form, front_end = tagger.form, tagger.front_end
-    window = 0.1 * torch.randn(1, form.channels, form.samples, generator=torch.Generator())
+    window = torch.zeros(1, form.channels, form.samples)
+    features = torch.zeros(1, front_end.clip_frames, sum(s.bins for s in front_end.streams))
     counter, used = FlopCounterMode(display=False), _UsedParameters()
     # torch cannot count inside its fused kernels for attention and LSTMs.
     unfused = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None)
     with on_the_cpu(tagger), sdpa_kernel(SDPBackend.MATH), unfused:
-        features = front_end(window)
         with counter, used:
             for key, layer in front_end.layers.items():
                 if next(layer.parameters(), None) is not None:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from audiotag.audio.waveforms import window_starts
 from audiotag.errors import UserError, some
-from audiotag.inference.model import Model, Recordings
+from audiotag.inference.model import Model, RecordingSource
 from audiotag.inference.timeline import Timeline
 from audiotag.inference.windows import WindowForm
 
@@ -55,7 +55,7 @@ class Ensemble(Model):
         )
 
     def timelines_of(
-        self, recordings: Recordings, embed: bool = False
+        self, recordings: RecordingSource, embed: bool = False
     ) -> Iterator[Timeline | UserError]:
         streams = (member.timelines_of(recordings, embed) for member in self.members)
         for results in zip(*streams, strict=True):
@@ -120,7 +120,7 @@ def _impulse_responses(down: int, up: int) -> tuple[np.ndarray, int]:
     reach = math.ceil(FILTER_REACH / up)  # in blocks
     if (2 * reach + 1) * down * down > MAX_FILTER_VALUES:
         raise UserError(
-            f"The members' sample rates, in the ratio {down}:{up}, are too odd to export."
+            f"Resampling between the members' rates, {down}:{up}, needs too large a filter."
         )
     impulses = np.eye((2 * reach + 1) * down, down, -reach * down, np.float32)
     return np.ascontiguousarray(soxr.resample(impulses, down, up).T), reach * up

@@ -135,15 +135,19 @@ def _without_seen(
     """
     notes = []
     if not seen.is_complete:
-        notes.append("The model does not say what it learnt from, so this may not be a test score.")
-    is_ensemble = isinstance(model, Ensemble)
-    found = find_overlap(
-        seen.excerpts, clips, corpus.decoded.facts, corpus.store, is_ensemble
-    ).clips
+        notes.append(
+            "The model has no list of its training clips, so this may not be a test score."
+        )
+    found, unchecked = find_overlap(seen.excerpts, clips, corpus.decoded.facts, corpus.store)
+    if unchecked:
+        notes.append(
+            f"{unchecked} file(s) that the model learnt from are not in the cache, so altered "
+            "copies of them cannot be found."
+        )
     if not found:
         return clips, notes
     count = f"the audio of {len(found)} of these {len(clips)} clips"
-    if not is_ensemble:
+    if not isinstance(model, Ensemble):
         return clips, [
             *notes,
             f"The model was trained or validated on {count}, so this is not a test score.",

@@ -31,7 +31,7 @@ Result = Timeline | UserError
 
 class Journal:
     def __init__(self, folder: Path, tagger: Model, model_version: str, embed: bool) -> None:
-        """`model_version` changes with anything but the files that decides the scores."""
+        """`model_version` identifies all that affects the scores, except the input files."""
         self.folder, self.tagger, self.embed = folder, tagger, embed
         self.version = [model_version, embed]
         self.recalled = 0  # files that did not have to be scored again

@@ -54,7 +54,8 @@ def parameters_within(budget: int) -> Iterator[None]:
 
     def count(module: nn.Module, name: str, parameter: Any) -> None:
         nonlocal budget
-        if parameter is not None and threading.get_ident() == thread:
+        is_sized = parameter is not None and not nn.parameter.is_lazy(parameter)
+        if is_sized and threading.get_ident() == thread:
             sizes.append(parameter.numel())
             budget -= sizes[-1]
             if budget < 0 or len(sizes) > MAX_PARAMETER_TENSORS:

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from audiotag.data.seen import UNKNOWN, Excerpt, Seen
-from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.errors import UserError, print_note, some
 from audiotag.inference.ensemble import Ensemble
 from audiotag.inference.limits import BeyondLimits, parameters_within, require_sane_sizes
 from audiotag.inference.model import Model
 from audiotag.inference.model_file import (
     FORMAT_VERSION,
+    KNOWN_NETWORKS,
     KNOWN_PARTS,
     UNREADABLE,
     logits_agree,
@@ -29,8 +29,8 @@ from audiotag.runs.predictions import FILES, Predictions
 from audiotag.runs.run_folder import Damaged, RunFolder, find_runs
 from audiotag.task import KINDS, Task
 
-# Whether a file may import all code that it names, or else the names that it may import.
-Trust = bool | Collection[str]
+# Whether a file may import all code that it names, or else the keys and names that it may.
+Trust = bool | Collection[tuple[str, str]]
 
 
 class Untrusted(UserError):
@@ -78,7 +78,7 @@ def load_model(
         with _asking_for_a_new_run():
             run.require_intact(["model.pt"])
     if precision is not None:
-        tagger.thresholds = _thresholds_for(precision, path, tagger)
+        _aim_at(precision, path, tagger)
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -130,16 +130,13 @@ def saved_scores(run: RunFolder, part: str) -> Predictions:
     return Predictions.read(run, run.read_record(), part, run.read_splits())
 
 
-def _thresholds_for(precision: float, path: Path, model: Model) -> dict[str, float]:
+def _aim_at(precision: float, path: Path, model: Model) -> None:
     require_usable_precision(precision, model.task)
     valid = saved_scores(run, "valid") if (run := run_of(path)) else None
     if not valid or tuple(valid.classes) != model.classes:
         raise UserError("A precision needs the model's run folder, for its validation scores.")
-    chosen = choose_thresholds(valid.scores, valid.truth, precision)
-    thresholds = dict(zip(model.classes, chosen, strict=True))
-    for note in threshold_notes(thresholds, valid.scores, valid.truth, precision):
+    for note in model.choose_thresholds(valid.scores, valid.truth, precision):
         print_note(note)
-    return thresholds
 
 
 def require_usable_precision(precision: float, task: Task) -> None:
@@ -155,6 +152,11 @@ def _read(path: Path, trust: Trust) -> Model:
         content = read_tensors(path)
     except UNREADABLE:
         raise UserError(f"{not_a_model}.") from None
+    if isinstance(content, dict) and "state_dict" in content:
+        raise UserError(
+            f"{path} is a checkpoint. Make a model file of it, with "
+            "audiotag.TaggerModule.load_from_checkpoint(path).save('model.pt')."
+        )
     if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
         raise UserError(f"{not_a_model}.")
     if content["format_version"] > FORMAT_VERSION:
@@ -178,8 +180,8 @@ def _read(path: Path, trust: Trust) -> Model:
 
 
 def _restore(content: dict[str, Any], path: Path, trust: Trust) -> Model:
-    def require_trusted(name: str) -> None:
-        if trust is not True and name not in (trust or ()):
+    def require_trusted(key: str, name: str) -> None:
+        if trust is not True and (key, name) not in (trust or ()):
             raise Untrusted(path, name)
 
     model: Model
@@ -189,11 +191,13 @@ def _restore(content: dict[str, Any], path: Path, trust: Trust) -> Model:
         specs = {}
         for key, part in content["parts"].items():
             if (name := part["name"]) not in KNOWN_PARTS:
-                require_trusted(name)
+                require_trusted(key, name)
+            elif (key == "model") != (name in KNOWN_NETWORKS):
+                raise ValueError(f"its {key} cannot be {name}")
             specs[key] = {**part["arguments"], "_target_": KNOWN_PARTS.get(name, name)}
         stored = content["task"]
         if "class" in stored:
-            require_trusted(stored["class"])
+            require_trusted("task", stored["class"])
             locate("task", {"_target_": stored["class"]})  # importing it adds its kind
         if stored["kind"] not in KINDS:
             raise ValueError(f"its task is {stored['kind']!r}")

@@ -13,6 +13,7 @@ from torch import nn
 
 from audiotag.audio.finding import NOT_AUDIO, find_audio
 from audiotag.data.seen import Seen
+from audiotag.detection.thresholds import choose_thresholds, threshold_notes
 from audiotag.errors import UserError, some, suggest
 from audiotag.inference.timeline import Timeline
 from audiotag.inference.windows import Reading, Recording, Source, WindowForm
@@ -20,7 +21,7 @@ from audiotag.instantiate import checked_value
 from audiotag.task import Task
 
 # Gives the same recordings each time, in the form that is asked for.
-Recordings = Callable[[WindowForm], Iterable[Recording]]
+RecordingSource = Callable[[WindowForm], Iterable[Recording]]
 
 
 class Model(nn.Module):
@@ -36,7 +37,7 @@ class Model(nn.Module):
         self.system = ""  # names how it was made; the same for all folds and seeds
 
     def timelines_of(
-        self, recordings: Recordings, embed: bool = False
+        self, recordings: RecordingSource, embed: bool = False
     ) -> Iterator[Timeline | UserError]:
         """For each recording in turn, its timeline or its fault."""
         raise NotImplementedError
@@ -63,6 +64,14 @@ class Model(nn.Module):
         for name in by_class.keys() - self._thresholds.keys():
             raise UserError(f"The model has no class {name!r}. {suggest(name, self.classes)}")
         self._thresholds = self._thresholds | {name: float(v) for name, v in by_class.items()}
+
+    def choose_thresholds(
+        self, scores: np.ndarray, truth: np.ndarray, precision: float | None = None
+    ) -> list[str]:
+        """On validation clips, (clips, classes). Gives notes on what they cannot support."""
+        chosen = choose_thresholds(scores, truth, precision)
+        self.thresholds = dict(zip(self.classes, chosen, strict=True))
+        return threshold_notes(self.thresholds, scores, truth, precision)
 
     @property
     def threshold_array(self) -> np.ndarray:

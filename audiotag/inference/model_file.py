@@ -23,23 +23,21 @@ FORMAT_VERSION = 3
 PROBE_TOLERANCE = 0.001  # of logits; processors differ by far less
 
 UNREADABLE = (
-    *(
-        pickle.UnpicklingError,
-        zlib.error,
-        zipfile.BadZipFile,
-        EOFError,
-        OSError,
-        RuntimeError,
-        LookupError,
-    ),
-    *(ValueError, TypeError, AttributeError, ArithmeticError, MemoryError),
+    *(pickle.UnpicklingError, zlib.error, zipfile.BadZipFile, EOFError, OSError, RuntimeError),
+    *(LookupError, ValueError, TypeError, AttributeError, ArithmeticError, MemoryError),
 )
 NNAUDIO_LAYERS = (
     *("STFT", "MelSpectrogram", "MFCC", "Gammatonegram"),
     *("CQT", "CQT1992", "CQT1992v2", "CQT2010", "CQT2010v2", "VQT"),
 )
 # Files hold these names, so classes may move but names must stay.
-KNOWN_PARTS = {
+KNOWN_NETWORKS = {
+    "small_cnn": "audiotag.models.small_cnn.SmallCNN",
+    "probe": "audiotag.models.pretrained.probe.Probe",
+    "cdnn_crnn": "audiotag.models.cdnn_crnn.CDNNCRNN",
+    "cgrnn": "audiotag.models.cgrnn.CGRNN",
+}
+KNOWN_PARTS = KNOWN_NETWORKS | {
     "raw": "audiotag.features.basic.RawFrames",
     "spec": "audiotag.features.basic.Spectrum",
     "mfb": "audiotag.features.basic.MelBands",
@@ -50,10 +48,6 @@ KNOWN_PARTS = {
     "spectrograms": "audiotag.features.spectrograms.LogSpectrograms",
     "log_mel": "audiotag.features.basic.LogMel",
     "encoder": "audiotag.models.pretrained.encoder.Encoder",
-    "small_cnn": "audiotag.models.small_cnn.SmallCNN",
-    "probe": "audiotag.models.pretrained.probe.Probe",
-    "cdnn_crnn": "audiotag.models.cdnn_crnn.CDNNCRNN",
-    "cgrnn": "audiotag.models.cgrnn.CGRNN",
     **{f"nnAudio.{layer}": f"nnAudio.features.{layer}" for layer in NNAUDIO_LAYERS},
 }
 

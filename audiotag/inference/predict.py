@@ -22,7 +22,7 @@ from audiotag.utils.tables import write_rows
 
 
 class Prediction:
-    """Of every recording in the given files and folders."""
+    """Scores every recording in the given files and folders."""
 
     def __init__(self, tagger: Model, model: Path, given: Sequence[Path], over_time: bool) -> None:
         self.tagger, self.model, self.given, self.over_time = tagger, model, given, over_time

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from audiotag.audio.waveforms import SILENT_RANGE
 from audiotag.errors import UserError
 from audiotag.features.front_end import FrontEnd
-from audiotag.inference.model import Model, Recordings
+from audiotag.inference.model import Model, RecordingSource
 from audiotag.inference.timeline import Timeline
 from audiotag.inference.windows import (
     Recording,
@@ -61,6 +61,11 @@ class Tagger(Model):
         network = build("model", spec, classes=classes, streams=streams, clip_frames=frames)
         if not isinstance(network, Network):
             raise UserError("model._target_ must be a subclass of audiotag.models.network.Network.")
+        if any(map(nn.parameter.is_lazy, network.parameters())):  # they are sized on first use
+            patches = torch.zeros(2, network.patching.frames, sum(s.bins for s in streams))
+            with torch.no_grad():
+                network.eval()(patches)
+            network.train()
         return network
 
     @property
@@ -68,7 +73,7 @@ class Tagger(Model):
         """The module that each of `specs` has built."""
         return {**self.front_end.layers, "model": self.network}
 
-    def tell_parts(self, method: str) -> None:
+    def call_on_parts(self, method: str) -> None:
         """Calls this method of each part that has it."""
         for part in self.parts.values():
             getattr(part, method, lambda: None)()
@@ -94,7 +99,7 @@ class Tagger(Model):
         return torch.cat([self._scores(windows, logits), embeddings.mean(1)], dim=1)
 
     def timelines_of(
-        self, recordings: Recordings, embed: bool = False
+        self, recordings: RecordingSource, embed: bool = False
     ) -> Iterator[Timeline | UserError]:
         apply = self._scores_and_embeddings if embed else self
         silence_is_a_class = self.silence is not None and bool(self.silence.max() == 1)
@@ -104,7 +109,7 @@ class Tagger(Model):
             if recording.fault:
                 yield recording.fault
             elif not np.isfinite(values).all():
-                yield UserError(f"{recording.name}: is too far beyond full scale to be scored")
+                yield UserError(f"{recording.name}: has samples far outside -1 to 1")
             else:
                 scores, embeddings = np.split(values, [len(self.classes)], axis=1)
                 is_silent = np.zeros_like(is_silent) if silence_is_a_class else is_silent

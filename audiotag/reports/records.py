@@ -1,10 +1,10 @@
 """A report's rows as plain records, such as `pandas.DataFrame` takes."""
 
-import math
 import warnings
 from typing import Any
 
 from audiotag.reports.report import Report, Row, Section
+from audiotag.runs.scores import defined
 
 
 def as_records(report: Report) -> list[dict[str, Any]]:
@@ -20,10 +20,10 @@ def _record(row: Row, section: Section) -> dict[str, Any]:
         "table": section.title,
         "system": row.name,
         "metric": section.metric.name,
-        "score": _defined(mean.value),
-        "low": _defined(mean.low),
-        "high": _defined(mean.high),
-        "per_class": {n: _defined(c.value) for n, c in zip(section.classes, by_class, strict=True)},
+        "score": defined(mean.value),
+        "low": defined(mean.low),
+        "high": defined(mean.high),
+        "per_class": {n: defined(c.value) for n, c in zip(section.classes, by_class, strict=True)},
         "parameters": row.cost and row.cost.parameters,
         "multiply_adds": row.cost and row.cost.multiply_adds,
         "outside_data": row.outside_data,
@@ -32,9 +32,6 @@ def _record(row: Row, section: Section) -> dict[str, Any]:
         "folds": list(dict.fromkeys(run.fold for run in runs)),
         "seeds": sorted({run.seed for run in runs}),
         "runs": [str(run.folder.path) for run in runs],
+        "notes": section.notes,
         "keys": dict(row.system.keys) if row.system else {},
     }
-
-
-def _defined(value: float) -> float | None:
-    return None if math.isnan(value) else value

@@ -207,5 +207,5 @@ def _run_notes(runs: list[Run], part: str) -> list[str]:
     every = {run.fold for run in runs}
     notes = [n if of == every else f"Fold {', '.join(sorted(of))}: {n}" for n, of in folds.items()]
     if part == "valid" and any(run.settings.get("recipe.keep") != "last" for run in runs):
-        notes.append("Where these clips picked a run's epoch, its score is a little optimistic.")
+        notes.append("If these clips selected a run's best epoch, its score is optimistic.")
     return notes

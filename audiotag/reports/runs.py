@@ -27,7 +27,7 @@ class Run:
     record: RunRecord
     splits: list[dict[str, str]]
     predictions: Predictions
-    recipe: str  # the same for runs that were asked for in the same way
+    config_digest: str  # the same for runs that were asked for in the same way
     initial_weights: str = ""  # the start of their digest, for a run with `init`
 
     @property
@@ -64,7 +64,7 @@ class Conditions:
             chosen = [number for number in chosen if _matches(values[number], wanted)]
             if not chosen:
                 raise UserError(
-                    f"{self.option} {' '.join(self.texts)} fits no run. "
+                    f"{self.option} {' '.join(self.texts)} matches no run. "
                     f"{key} can be: {', '.join(sorted(known))}."
                 )
         return chosen
@@ -102,7 +102,9 @@ def load_runs(folders: Sequence[Path], part: str, where: Conditions) -> tuple[li
             left_out[outcome] += 1
     notes = [f"Left out: {count} run(s) {reason}." for reason, count in left_out.items()] + problems
     if not runs:
-        raise UserError(" ".join([f"No run in {', '.join(map(str, folders))} counts.", *notes]))
+        raise UserError(
+            " ".join([f"No run in {', '.join(map(str, folders))} can be reported.", *notes])
+        )
     return [runs[number] for number in where.select([run.facts for run in runs])], notes
 
 

@@ -17,7 +17,7 @@ from audiotag.reports.bootstrap import Resampling
 from audiotag.runs.predictions import Predictions
 
 ALPHA = 0.05
-MIN_GROUPS = 10  # with a class, and for a tag also without it
+MIN_GROUPS = 10  # that contain a class; a tag needs as many without it
 # A class in one group shows no spread at all, so a mean may include only a few of those.
 MAX_LONE_SHARE = 0.1
 # The share of the clips' variance that is subtracted from the variance between folds. A few folds
@@ -100,7 +100,7 @@ def intervals(sample: Sample) -> list[Interval]:
     t = stdtrit(variance.freedom, 1 - ALPHA / 2)
     with np.errstate(invalid="ignore", divide="ignore"):
         size = values * (1 - values) / variance.value
-    # A perfect score has no spread, but is no surer than its groups are many.
+    # A perfect score has no spread, but its interval still depends on the number of groups.
     size = np.where(variance.value > 1e-12, size, groups.effective)
     t = np.where(variance.value > 1e-12, t, stdtrit(groups.effective, 1 - ALPHA / 2))
     pull = t**2 / size
@@ -177,8 +177,8 @@ def _estimate(
         between = _with_mean(folds - values)
         counts = np.maximum(np.isfinite(between).sum(0), 2)
         total = np.nan_to_num(mean_of_defined(between**2)) / (counts - 1)
-        luck = np.maximum(total - EXPLAINED * variance.value, 0)
-        variance = variance.plus(Variance(luck, counts - 1))
+        of_training = np.maximum(total - EXPLAINED * variance.value, 0)
+        variance = variance.plus(Variance(of_training, counts - 1))
     return _with_mean(values), variance
 
 

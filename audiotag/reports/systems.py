@@ -1,5 +1,6 @@
 """Sorts runs into systems: runs that differ only in fold and seed, and so may be pooled."""
 
+import statistics
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from audiotag.runs.identity import GROUPS, digest
 
 Item = TypeVar("Item")
 
+MAX_KEYS_IN_A_NAME = 4
 # Settings that make scores hard to compare, rather than being the idea under test.
 FLAGGED = {"data.protocol": "protocol", "trainer.precision": "precision"}
 
@@ -20,12 +22,13 @@ FLAGGED = {"data.protocol": "protocol", "trainer.precision": "precision"}
 class System:
     runs: list[Run]
     keys: dict[str, str] = field(default_factory=dict)  # what tells it from the others
+    shown: dict[str, str] | None = None  # those in its name, if not all
 
     @property
     def name(self) -> str:
         choices = self.runs[0].choices
         usual = {group: choices[group] for group in GROUPS[1:4] if group in choices}
-        return " ".join(map("=".join, (self.keys or usual).items()))
+        return " ".join(map("=".join, (self.shown or self.keys or usual).items()))
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -53,10 +56,12 @@ def find_systems(runs: list[Run], pool_code: bool = False) -> tuple[list[System]
     """The systems, and a warning for each way in which runs that look alike are not."""
     # Runs are alike if they were asked for in the same way, or came to the same settings.
     recipes: dict[str, str] = {}
-    runs = _told_apart_by_start(runs)
-    alike = grouped(runs, lambda run: recipes.setdefault(digest(run.settings), run.recipe))
+    runs = _split_by_init(runs)
+    alike = grouped(runs, lambda run: recipes.setdefault(digest(run.settings), run.config_digest))
     systems, warnings = [], []
-    for same_config, keys in zip(alike, _telling_keys([runs[0] for runs in alike]), strict=True):
+    for same_config, keys in zip(
+        alike, _distinguishing_keys([runs[0] for runs in alike]), strict=True
+    ):
         name = System(same_config, keys).name
         by_code = grouped(same_config, lambda run: run.facts["code"])
         if pool_code and len(by_code) > 1:
@@ -66,9 +71,9 @@ def find_systems(runs: list[Run], pool_code: bool = False) -> tuple[list[System]
         versions = _data_versions(same_config)
         for cause, key, parts in (("code", "code", by_code), ("data", "data_version", versions)):
             if len(parts) > 1:
-                remedy = " --pool-code makes them one." if cause == "code" else ""
+                remedy = " Add --pool-code to merge them." if cause == "code" else ""
                 warnings.append(
-                    f"Runs of {name} differ in their {cause}, so each {key}= is a row.{remedy}"
+                    f"Runs of {name} differ in their {cause}, so each {key}= has a row.{remedy}"
                 )
         for same_code in by_code:
             for version in versions:
@@ -78,6 +83,7 @@ def find_systems(runs: list[Run], pool_code: bool = False) -> tuple[list[System]
                 both = set(map(id, version))
                 if members := [run for run in same_code if id(run) in both]:
                     systems.append(System(members, keys | extra))
+    _shorten_names(systems)
     for key, word in FLAGGED.items():
         if len(values := {show(run.settings[key]) for run in runs if key in run.settings}) > 1:
             warnings.append(
@@ -85,6 +91,18 @@ def find_systems(runs: list[Run], pool_code: bool = False) -> tuple[list[System]
                 f"across it. Choose one with --where {key}=VALUE."
             )
     return sorted(systems, key=lambda system: _order(system.keys)), warnings
+
+
+def _shorten_names(systems: list[System]) -> None:
+    """Among many unrelated variants, a name lists only what differs from most of the others."""
+    if max(len(system.keys) for system in systems) <= MAX_KEYS_IN_A_NAME:
+        return
+    keys = {key for system in systems for key in system.keys}
+    common = {key: statistics.mode(system.keys.get(key) for system in systems) for key in keys}
+    short = [{k: v for k, v in system.keys.items() if v != common[k]} for system in systems]
+    if len({tuple(one.items()) for one in short}) == len(systems):
+        for system, one in zip(systems, short, strict=True):
+            system.shown = one or {"settings": "common"}
 
 
 def _require_one_run_each(runs: list[Run], name: str) -> None:
@@ -96,10 +114,10 @@ def _require_one_run_each(runs: list[Run], name: str) -> None:
             )
 
 
-def _told_apart_by_start(runs: list[Run]) -> list[Run]:
+def _split_by_init(runs: list[Run]) -> list[Run]:
     """Each fold may start from its own model. Two models for one fold and seed are two systems."""
     result = []
-    for alike in grouped(runs, lambda run: run.recipe):
+    for alike in grouped(runs, lambda run: run.config_digest):
         repeats = grouped(alike, lambda run: (run.fold, run.seed))
         if any(len({run.initial_weights for run in same}) > 1 for same in repeats):
             alike = [
@@ -107,7 +125,7 @@ def _told_apart_by_start(runs: list[Run]) -> list[Run]:
                     run,
                     settings=run.settings
                     | {"init": f"{run.settings['init']}-{run.initial_weights}"},
-                    recipe=f"{run.recipe} {run.initial_weights}",
+                    config_digest=f"{run.config_digest} {run.initial_weights}",
                 )
                 for run in alike
             ]
@@ -125,7 +143,7 @@ def _order(keys: dict[str, str]) -> list[tuple[float, str]]:
     return [(number(value), value) for value in keys.values()]
 
 
-def _telling_keys(runs: list[Run]) -> list[dict[str, str]]:
+def _distinguishing_keys(runs: list[Run]) -> list[dict[str, str]]:
     """For one run of each config: the options that vary, then settings that they do not explain."""
     facts = [{key: show(value) for key, value in run.facts.items()} for run in runs]
 

@@ -47,10 +47,10 @@ def run_name(config: Mapping[str, Any], data_fingerprint: str, code_fingerprint:
     return _name(words, digest([dict(flatten(config)), data_fingerprint, code_fingerprint])[:10])
 
 
-def system_name(config: Mapping[str, Any]) -> str:
+def system_name(config: Mapping[str, Any], corpus_digest: str) -> str:
     """Like a run's name, but the same for all its folds and seeds."""
     words = [config["choices"].get(group) for group in ("data", "model")]
-    return _name(words, digest(as_asked(config))[:6])
+    return _name(words, digest([as_asked(config), corpus_digest])[:6])
 
 
 def _name(words: list[str | None], ending: str) -> str:

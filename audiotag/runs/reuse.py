@@ -52,5 +52,5 @@ def _differences(other: RunFolder, new: dict[str, Any]) -> list[str]:
         reasons.append("the audio, labels or split differ")
     edited = [name for name, source in new["code"].items() if old["code"].get(name) != source]
     if edited:
-        reasons.append(f"the code of {some(sorted(edited), MAX_REASONS)} differs")
+        reasons.append(f"the code or version of {some(sorted(edited), MAX_REASONS)} differs")
     return reasons

@@ -62,14 +62,16 @@ class ScoredClips:
         truth = self.judged.truth
         active = [self.task.decide(scores, self.thresholds) for scores in self.window_scores]
         hours = np.array(self.seconds) @ ~truth / 3600
+        detected = self.judged.detected
+        precision = (truth & detected).sum(0) / np.where(detected.any(0), detected.sum(0), np.nan)
         return Detection(
             threshold=self._named(self.thresholds),
-            precision=self._by_class(METRICS["precision"].per_class(self.judged)),
+            precision=self._by_class(precision),
             recall=self._by_class(METRICS["recall"].per_class(self.judged)),
             false_alarms_per_hour=self._by_class(
                 false_alarms(active, truth) / np.where(hours > 0, hours, np.nan)
             ),
-            detected=self._named(self.judged.detected.sum(0)),
+            detected=self._named(detected.sum(0)),
             hours_without=self._named(hours),
         )
 

@@ -53,7 +53,7 @@ def print_scores(
         console.print("On these clips, at thresholds that were chosen on validation:")
         print_whole(_detection_table(shown.detection, shown.positives))
     if None in shown.per_class.values():
-        notes = [*notes, "These clips cannot judge an undefined class, so the mean leaves it out."]
+        notes = [*notes, "A class that no clip has, or all have, is undefined and not in the mean."]
     for note in notes:
         console.print(f"Note: {note}")
 

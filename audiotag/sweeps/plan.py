@@ -37,7 +37,7 @@ def check_jobs(configs: list[dict[str, Any]], labels: list[str], here: bool) -> 
     def check(config: dict[str, Any]) -> CheckedJob:
         job = Job(config, here, corpora)
         form = (job.data.sample_rate, job.data.channels, job.data.needs_stereo)
-        data = folds.setdefault((id(job.corpus), job.data.fold, *form, job.data.earlier), job.data)
+        data = folds.setdefault((id(job.corpus), job.data.fold, *form, job.data.init), job.data)
         idle_keys.append(job.idle_keys)
         if job.settings.save_as and len(configs) > 1:
             raise UserError(

@@ -35,8 +35,9 @@ def replayer_for(module: Any, loss_of: LossOf, wanted: bool | str) -> "Replayer 
         return None
     if wanted == "auto" and (part := users_code(module)):
         console.print(
-            f"Training runs eagerly, without CUDA graphs: a recorded step would not follow what "
-            f"{part} decides in Python. If it decides nothing, set recipe.cuda_graphs=true."
+            f"Training runs eagerly, without CUDA graphs, because {part} may use Python branches "
+            "or random numbers, which a graph cannot repeat. If it does the same operations in "
+            "every step, set recipe.cuda_graphs=true."
         )
         return None
     return Replayer(module, loss_of)
@@ -52,14 +53,12 @@ def users_code(module: Any) -> str | None:
     for name, layer in module.named_modules():
         if layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks:
             return f"a hook on {name or 'the module'}"
-    for kind in map(type, module.trainer.callbacks):
-        is_stock = kind.__module__.startswith("pytorch_lightning.")
+    for cls in map(type, module.trainer.callbacks):
+        is_stock = cls.__module__.startswith("pytorch_lightning.")
         if not (
-            kind.__name__ in HARMLESS_CALLBACKS
-            if is_stock
-            else kind.__module__.startswith(BUILT_IN)
+            cls.__name__ in HARMLESS_CALLBACKS if is_stock else cls.__module__.startswith(BUILT_IN)
         ):
-            return kind.__name__
+            return cls.__name__
     return None
 
 
@@ -90,6 +89,8 @@ class Replayer:
             self._record(batch._replace(inputs=self.inputs, targets=self.targets))
         if self.graph is None or batch.inputs.shape != self.inputs.shape:
             return None
+        for parameter in self.parameters:  # or an optimiser might zero the new gradients in place
+            parameter.grad = None
         self.inputs.copy_(batch.inputs)
         self.targets.copy_(batch.targets)
         self.graph.replay()
@@ -100,7 +101,7 @@ class Replayer:
             parameter.grad = gradient
 
     def _record(self, batch: Batch) -> None:
-        size, waits = self._rehearse(batch)
+        size, waits = self._warm_up(batch)
         if waits:
             console.print(
                 "Training runs eagerly, without CUDA graphs: the step reads values from the GPU, "
@@ -125,7 +126,7 @@ class Replayer:
             for p, g in zip(self.parameters, gradients, strict=True)
         ]
 
-    def _rehearse(self, batch: Batch) -> tuple[int, bool]:
+    def _warm_up(self, batch: Batch) -> tuple[int, bool]:
         """Libraries choose kernels on first use, which cannot be recorded.
 
         Gives the bytes that a step needs, and whether it ever waits for the GPU.

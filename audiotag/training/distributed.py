@@ -49,9 +49,10 @@ class Processes(NamedTuple):
     def share_buffers(self, module: torch.nn.Module) -> None:
         """Each process has its own batch norm statistics. All must score with the first one's."""
         for buffer in module.buffers() if self.size > 1 else ():
-            distributed.broadcast(buffer.data if buffer.is_contiguous() else buffer.contiguous(), 0)
+            distributed.broadcast(values := buffer.contiguous(), 0)
+            buffer.copy_(values)
 
-    def shared_out(
+    def map_across_ranks(
         self, work: Callable[[Iterable[Any]], Iterable[np.ndarray]], items: Any, title: str = ""
     ) -> list[np.ndarray]:
         """A result for each item, in order. Exactly one process works on each item."""

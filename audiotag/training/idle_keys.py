@@ -15,7 +15,7 @@ NEVER_PRESET = ("thresholds.precision", "data.mirror")
 
 
 def find_idle_keys(module: TaggerModule, data: FoldAudio) -> dict[str, str]:
-    """Each with the reason."""
+    """Maps each key that was set, but has no effect, to the reason."""
     settings, tagger = module.settings, module.tagger
     scheduler = try_scheduler(settings.recipe)
     reasons = {f"data.{key}": why for key, why in data.corpus.idle_keys(data.fold).items()}

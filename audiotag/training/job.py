@@ -1,9 +1,10 @@
 """One job, from its config to its finished run folder."""
 
+import copy
 import pkgutil
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from typing import Any
 
 import torch
 
+from audiotag.config import compose
 from audiotag.corpora.corpus import Corpus
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.account import Account
@@ -40,7 +42,7 @@ from audiotag.utils.files import write_text
 from audiotag.utils.locks import locked
 
 # Keys that only a job's own Trainer and run folder follow.
-OF_A_JOB = re.compile(
+JOB_ONLY_KEYS = re.compile(
     r"(trainer|callbacks|logger)\b.*|output|save_as|recipe\.(keep|patience|stage2_epochs)"
 )
 EDITED = "job.module"  # among the digests of the code, once it has been changed
@@ -49,13 +51,18 @@ EDITED = "job.module"  # among the digests of the code, once it has been changed
 class Job:
     """Making one builds every part, so a mistake in the config shows before training starts.
 
+    `config` is what `compose` gives, or the overrides for it.
     `here=False` checks a job that another machine will run. A sweep passes `corpora`, so that its
     jobs read their data once, and decides for all of them whether a key does nothing.
     """
 
     def __init__(
-        self, config: Mapping[str, Any], here: bool = True, corpora: dict[str, Corpus] | None = None
+        self,
+        config: Mapping[str, Any] | Sequence[str],
+        here: bool = True,
+        corpora: dict[str, Corpus] | None = None,
     ) -> None:
+        config = config if isinstance(config, Mapping) else compose(config)
         start = WarmStart(config) if config.get("init") else None
         self.settings = settings = Settings.check(start.adapt(config) if start else config, here)
         self.corpus = corpus = _build_corpus(settings, corpora)
@@ -69,8 +76,8 @@ class Job:
         if start:
             start.require_known_history(task, has_test=fold != "all")
         self.start_note = start.load_into(self.tagger) if start else None
-        form, earlier = self.tagger.form, start.earlier if start else None
-        self.data = FoldAudio(corpus, fold, form.rate, form.channels, form.needs_stereo, earlier)
+        form, init = self.tagger.form, start.init if start else None
+        self.data = FoldAudio(corpus, fold, form.rate, form.channels, form.needs_stereo, init)
         self.datamodule = AudioDataModule(self.data, self.module)
         self.idle_keys = find_idle_keys(self.module, self.data)
         if corpora is None:
@@ -78,6 +85,8 @@ class Job:
         self.tracker = build_tracker(settings.logger)
         check_callbacks(settings, task)
         self._known_state = live_code.state_digest(self.module)
+        self._initial_weights: dict[str, Any] = {}
+        self._checked_config = self.config
 
     @cached_property
     def code_digests(self) -> dict[str, str]:
@@ -85,7 +94,9 @@ class Job:
         targets = list(identity.targets(self.config | {"logger": None}))
         task = type(self.tagger.task)
         own = [f"{__name__}.Job", f"{task.__module__}.{task.__name__}"]
-        digests = identity.software_digests([*own, *targets])
+        parts = self.tagger.parts.values()
+        libraries = [name for part in parts for name in getattr(part, "libraries", ())]
+        digests = identity.software_digests([*own, *targets], *libraries)
         used = [*map(pkgutil.resolve_name, targets), task, *map(type, self.module.modules())]
         digests |= live_code.live_digests(used)
         for key, part in self.tagger.parts.items():
@@ -124,40 +135,42 @@ class Job:
 
         A logger is told the name of the job's `sweep`, and its values of the `swept` keys.
         """
-        run, copy = self.folder, self.settings.save_as and Path(self.settings.save_as).expanduser()
+        if not self.config == self.module.settings.model_dump() == self._checked_config:
+            raise UserError("A job's settings cannot be changed. Make a new Job with overrides.")
+        run, saved_as = (
+            self.folder,
+            self.settings.save_as and Path(self.settings.save_as).expanduser(),
+        )
         guard = OutputGuard("training", False, remedy="Remove it, or give save_as another name.")
-        guard.claim([copy] if copy else [])
+        guard.claim([saved_as] if saved_as else [])
         if not run.finished:
-            self.require_sound_data()
+            self.check_data()
             self._require_storable_edits()
         if is_done(run, self.tracker):
             console.print("This run is already finished.")
         else:
             with locked(run.path):
                 self._run_locked(run, sweep, swept or {})
-        if copy:
-            with guard.open(copy) as file:
+        if saved_as:
+            with guard.open(saved_as) as file:
                 file.write(run.model.read_bytes())
-            console.print(f"Saved the model as {copy}")
+            console.print(f"Saved the model as {saved_as}")
         return run
 
     def for_another_trainer(self) -> tuple[TaggerModule, AudioDataModule]:
         """Its module and data, after the checks that `run` would make."""
-        typed = [key for key in self.settings.typed if OF_A_JOB.fullmatch(key)]
+        typed = [key for key in self.settings.typed if JOB_ONLY_KEYS.fullmatch(key)]
         if typed:
             warnings.warn(
                 f"A Trainer of your own does not follow {', '.join(typed)}.", stacklevel=3
             )
-        self.require_sound_data()
+        self.check_data()
         if self.start_note:
             console.print(self.start_note)
-        if not self.corpus.has_official_folds:
-            console.print("\n".join(self.data.account().lines(is_summary=True)))
-        for note in self.data.notes():
-            console.print(f"Note: {note}")
+        self.data.announce()
         return self.module, self.datamodule
 
-    def require_sound_data(self) -> None:
+    def check_data(self) -> None:
         if "features.sr" not in self.settings.typed and not self.settings.init:
             questions = self.corpus.rate_questions(self.data.fold, self.tagger.sample_rate)
             Account(questions=questions).require_answers()
@@ -172,7 +185,9 @@ class Job:
         if self.settings.processes > 1:
             raise UserError(f"job.module was changed, which other processes cannot see. {remedy}")
         if not reloads_faithfully(self.tagger):
-            raise UserError(f"job.module was changed in a way that model.pt cannot hold. {remedy}")
+            raise UserError(
+                f"job.module was changed in a way that cannot be saved in model.pt. {remedy}"
+            )
 
     def _run_locked(self, run: RunFolder, sweep: str | None, swept: Mapping[str, str]) -> None:
         if run.finished and (damage := run.damage()):
@@ -191,7 +206,7 @@ class Job:
                 write_text(run.error, describe(error) + "\n")
             raise
         finally:
-            self._known_state = live_code.state_digest(self.module)  # training is no edit
+            self._known_state = live_code.state_digest(self.module)  # training is not an edit
 
     def _attempt(self, run: RunFolder, sweep: str | None, swept: Mapping[str, str]) -> None:
         if not run.finished:
@@ -199,8 +214,9 @@ class Job:
                 console.print(why)
             run.write_config(self.config)
             run.write_splits(self.data.rows)
-            run.write_account(account := self.data.account())
-            self._announce(account)
+            run.write_account(self.data.account())
+            self._announce()
+            self._return_to_the_start()
             discard_damaged_checkpoints(run)
         tracking = self.tracker and self.tracker.open(run, self.config, sweep, swept)
         with tracking or nullcontext(lambda: None) as after_epoch:
@@ -208,13 +224,20 @@ class Job:
                 return
             processes, accelerator = self.settings.processes, self.settings.trainer["accelerator"]
             with distributed.started(
-                processes, accelerator, partial(_train_along, self.config, run)
+                processes, accelerator, partial(_train_in_worker, self.config, run)
             ):
                 stages = self._train(run, after_epoch)
             code = identity.digest(self.code_digests)
             write_outcome(run, stages, self.tagger, self.data, self.settings, code)
 
-    def _announce(self, account: Account) -> None:
+    def _return_to_the_start(self) -> None:
+        """A job that is run again, as after Ctrl-C, must start from the same weights."""
+        code = identity.digest(self.code_digests)  # which follows the user's edits
+        if code not in self._initial_weights:
+            self._initial_weights = {code: copy.deepcopy(self.module.state_dict())}
+        self.module.load_state_dict(self._initial_weights[code])
+
+    def _announce(self) -> None:
         task, split, trainer = self.tagger.task, self.data.split, self.settings.trainer
         parameters = sum(p.numel() for p in self.tagger.parameters() if p.requires_grad)
         processes = self.settings.processes
@@ -229,10 +252,7 @@ class Job:
         )
         if self.start_note:
             console.print(self.start_note)
-        if not self.corpus.has_official_folds:  # these may be a reason to stop and start again
-            console.print("\n".join(account.lines(is_summary=True)))
-            for note in self.data.notes():
-                console.print(f"Note: {note}")
+        self.data.announce()
 
     def _train(self, run: RunFolder, after_epoch: Callable[[], None]) -> list[StageOutcome]:
         return list(train_stages(self.datamodule, run, after_epoch, self.tracker))
@@ -273,5 +293,5 @@ def _require_encoder(tagger: Tagger) -> None:
         )
 
 
-def _train_along(config: dict[str, Any], run: RunFolder) -> None:
+def _train_in_worker(config: dict[str, Any], run: RunFolder) -> None:
     Job(config, corpora={})._train(run, after_epoch=lambda: None)

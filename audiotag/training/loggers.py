@@ -51,8 +51,8 @@ def build_tracker(spec: Spec) -> Tracker | None:
     return build("logger", spec)
 
 
-def _folder_for(kind: type) -> dict[str, str]:
-    return {"save_dir": "."} if "save_dir" in inspect.signature(kind).parameters else {}
+def _folder_for(cls: type) -> dict[str, str]:
+    return {"save_dir": "."} if "save_dir" in inspect.signature(cls).parameters else {}
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,14 @@ class Focal(nn.Module):
         self.task, self.gamma = task, gamma
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
-        log_chances = _log_chances(self.task, logits)
+        log_probabilities = _log_probabilities(self.task, logits)
         # At exactly 0, the gradient would not be finite for a gamma below 1.
-        doubt = (-log_chances.expm1()).clamp(min=1e-12)
-        return -(doubt**self.gamma * _answers(self.task, targets) * log_chances).sum(2).mean()
+        one_minus_p = (-log_probabilities.expm1()).clamp(min=1e-12)
+        return (
+            -(one_minus_p**self.gamma * _answers(self.task, targets) * log_probabilities)
+            .sum(2)
+            .mean()
+        )
 
 
 class ClassWeighted(nn.Module):
@@ -46,7 +50,7 @@ class ClassWeighted(nn.Module):
         shares = _answers(self.task, self.class_shares[None])
         weights = torch.where(shares > 0, shares**-self.power, 0)
         weights = weights / (weights * shares).sum(2, keepdim=True)
-        terms = weights * _answers(self.task, targets) * _log_chances(self.task, logits)
+        terms = weights * _answers(self.task, targets) * _log_probabilities(self.task, logits)
         return -terms.sum(2).mean()
 
 
@@ -58,7 +62,7 @@ def _answers(task: Task, values: Tensor) -> Tensor:
     return values[:, None] if task.one_label else torch.stack([values, 1 - values], dim=2)
 
 
-def _log_chances(task: Task, logits: Tensor) -> Tensor:
+def _log_probabilities(task: Task, logits: Tensor) -> Tensor:
     """In the shape of `_answers`."""
     odds = logits[:, None] if task.one_label else torch.stack([logits, 0 * logits], dim=2)
     return odds.log_softmax(2)
@@ -95,7 +99,7 @@ def _try_loss(loss: Loss, task: Task, name: str) -> None:
 
 
 class Objective(nn.Module):
-    """Takes the loss patch by patch, and for a bag of its highest scores."""
+    """The loss of each patch. With weak labels, that of each class's highest window score."""
 
     class_shares: Tensor  # (classes,): of the training windows
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule
-from pytorch_lightning.callbacks import StochasticWeightAveraging, WeightAveraging
+from pytorch_lightning.callbacks import ModelPruning, StochasticWeightAveraging, WeightAveraging
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
@@ -19,20 +19,20 @@ from audiotag.augment.batch import Augmentation, Batch, OnPatches
 from audiotag.augment.mixup import Mixup
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.seen import Seen
-from audiotag.detection.thresholds import choose_thresholds
-from audiotag.errors import UserError
+from audiotag.errors import UserError, suggest
 from audiotag.inference.model_file import model_bytes, reloads_faithfully
 from audiotag.inference.tagger import Tagger, scoring
 from audiotag.instantiate import build_with_parts, is_given
 from audiotag.metrics import METRICS, Judged, mean_of_defined
-from audiotag.models.network import Stage
-from audiotag.runs.identity import system_name
+from audiotag.models.network import Network, Stage
+from audiotag.runs.identity import flatten
 from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.scores import ScoredClips
 from audiotag.task import Task
-from audiotag.training.callbacks.ema import RecentAverage
+from audiotag.training.callbacks.configured import require_right_modes
+from audiotag.training.callbacks.ema import EMA
 from audiotag.training.cuda_graphs import Replayer, replayer_for
-from audiotag.training.data.batches import epoch_seed
+from audiotag.training.data.batches import EpochSampler, epoch_seed
 from audiotag.training.data.patches import with_features
 from audiotag.training.distributed import Processes
 from audiotag.training.losses import Objective
@@ -45,6 +45,8 @@ class Clips(NamedTuple):
 
     waveforms: list[np.ndarray]  # (channels, samples) each
     targets: np.ndarray | None  # (clips, classes); None where labels are not public
+    audio: FoldAudio  # the fold that they come from
+    part: str  # valid or test
     are_encoded: bool = False  # then each is (windows, patches, values), for a stage's head
 
 
@@ -64,14 +66,16 @@ class TaggerModule(LightningModule):
         self.augment = _build_augment(settings, self.tagger)
         self.mixup = Mixup() if settings.recipe.mixup else nn.Identity()
         self.objective = Objective(self.task, settings.recipe)
+        _check_stages(self.tagger.network)
         self.monitor = _monitor(settings.recipe.monitor, self.task)
         self.lr = settings.recipe.optimizer.get("lr")  # the learning-rate finder sets it
         self.replayer: Replayer | None = None
         self._scored: list[tuple[list[np.ndarray], np.ndarray | None]] = []  # by batch
         self._measured: dict[str, float] = {}
         self._frozen: list[str] = []  # the weights that this stage has frozen
-        self.tagger.system = system_name(config)
-        self.tagger.tell_parts("start_caching")
+        self.tagger.call_on_parts("start_caching")
+        self._optimizers_lr = self.lr
+        self._built_in_eval_mode = [n for n, layer in self.named_modules() if not layer.training]
         self.start_stage(1)
 
     # Stages
@@ -100,6 +104,9 @@ class TaggerModule(LightningModule):
         for name in self._frozen:
             weights[name].requires_grad_(False)
         self.train()
+        for name, layer in self.named_modules():
+            if name in self._built_in_eval_mode:  # such as a backbone that the network has frozen
+                layer.training = False
 
     def rate_of(self, name: str) -> float:
         """This stage's factor on the learning rate, for a weight or a layer of this module."""
@@ -113,15 +120,25 @@ class TaggerModule(LightningModule):
         if self.trainer.precision not in PRECISIONS.values():
             choices = ", ".join(PRECISIONS.values())
             raise UserError(f"precision={self.trainer.precision} cannot be used. Choose {choices}.")
+        require_right_modes(self._callbacks, self.task)
+        if self.is_pruned:  # torch cannot prune channels-last weights
+            self.to(memory_format=torch.contiguous_format)
+
+    @property
+    def _callbacks(self) -> list[Callback]:
+        return self.trainer.callbacks  # type: ignore[attr-defined]
+
+    @property
+    def is_pruned(self) -> bool:
+        return any(isinstance(callback, ModelPruning) for callback in self._callbacks)
 
     def configure_callbacks(self) -> list[Callback]:
-        """EMA, unless one of the user's callbacks already averages the weights."""
-        others = (one for one in self.trainer.callbacks if not isinstance(one, RecentAverage))  # type: ignore[attr-defined]
-        has_own = any(
-            isinstance(one, WeightAveraging | StochasticWeightAveraging) for one in others
+        """EMA, unless one of the user's callbacks averages the weights itself, or prunes them."""
+        rivals = WeightAveraging | StochasticWeightAveraging | ModelPruning
+        has_rival = any(isinstance(c, rivals) and not isinstance(c, EMA) for c in self._callbacks)
+        return (
+            [EMA()] if self.settings.recipe.average and self._is_fitting and not has_rival else []
         )
-        wanted = self.settings.recipe.average and self.trainer.state.fn == "fit"
-        return [RecentAverage()] if wanted and not has_own else []
 
     def configure_optimizers(self) -> Any:
         by_rate = defaultdict(list)
@@ -132,6 +149,7 @@ class TaggerModule(LightningModule):
         # Lightning cannot clip the gradients of a fused optimiser.
         fused = not self.trainer.gradient_clip_val
         optimizer = self.settings.recipe.build_optimizer(groups, fused, self.lr)
+        self._optimizers_lr = self.lr
         for group, factor in zip(optimizer.param_groups, by_rate, strict=False):
             if factor != 1:
                 group["lr"] *= factor
@@ -152,6 +170,17 @@ class TaggerModule(LightningModule):
             scheduler.step()
 
     def on_train_start(self) -> None:
+        # A loader that was made without this Trainer cannot share out its batches.
+        sampler = getattr(self.trainer.train_dataloader, "sampler", None)
+        fits = isinstance(sampler, EpochSampler) and sampler.attach(self.trainer)
+        if not fits and not self.trainer.overfit_batches:  # type: ignore[attr-defined]
+            raise UserError(
+                "Give the Trainer the data module that audiotag.build made, as in "
+                "trainer.fit(module, data). For recordings of your own, build with data=folder."
+            )
+        if self.lr != self._optimizers_lr and not self.global_step:
+            # LearningRateFinder has run since, and a schedule would go on from the old rate.
+            self.trainer.strategy.setup_optimizers(self.trainer)
         self.replayer = replayer_for(self, self._loss, self.settings.recipe.cuda_graphs)
 
     def on_train_epoch_start(self) -> None:
@@ -169,8 +198,6 @@ class TaggerModule(LightningModule):
         return self.tagger.network.get_submodule(self.stage.head or "")(patches)
 
     def training_step(self, batch: Batch) -> dict[str, Any]:
-        if not isinstance(batch, Batch):
-            raise UserError("This module needs the data module that audiotag.build gives.")
         batch = with_features(batch, self.tagger.front_end)
         if self.replayer and (replayed := self.replayer.replay(batch)):
             loss, examples = replayed
@@ -205,11 +232,27 @@ class TaggerModule(LightningModule):
     on_test_epoch_start = on_predict_epoch_start = on_validation_epoch_start
 
     def validation_step(self, clips: Clips) -> None:
+        self._require_held_out(clips)
+        if clips.part == "test" and self._is_fitting:
+            raise UserError(
+                "Test clips must not choose an epoch. Validate on data.val_dataloader()."
+            )
         hop = self.tagger.network.patching.valid_hop
         self._scored.append((self._score(clips, hop), clips.targets))
 
     def test_step(self, clips: Clips) -> None:
+        self._require_held_out(clips)
         self._scored.append((self._score(clips), clips.targets))
+
+    @property
+    def _is_fitting(self) -> bool:
+        return self.trainer.state.fn == "fit"
+
+    def _require_held_out(self, clips: Clips) -> None:
+        if not isinstance(clips, Clips):
+            raise UserError("Validation and testing need the data that audiotag.build gives.")
+        if clips.part == "test" and not self._scored:
+            clips.audio.require_unseen_tests(self.tagger.seen)
 
     def predict_step(self, batch: Any) -> Tensor:
         """(clips, classes). A batch from a loader of the user's own holds files or waveforms."""
@@ -223,7 +266,7 @@ class TaggerModule(LightningModule):
             scores = self.score_encoded(torch.from_numpy(np.concatenate(clips.waveforms)))
             return [part.numpy() for part in scores.split(list(map(len, clips.waveforms)))]
         work = partial(self.tagger.score_windows, hop=hop)
-        return Processes.of(self.trainer).shared_out(work, clips.waveforms)
+        return Processes.of(self.trainer).map_across_ranks(work, clips.waveforms)
 
     def score_encoded(self, embeddings: Tensor) -> Tensor:
         """(windows, patches, values) -> (windows, classes), on the CPU"""
@@ -233,7 +276,7 @@ class TaggerModule(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("valid")
-        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+        if self._is_fitting and not self.trainer.sanity_checking:
             value = self.measured[self.monitor]
             for config in self.trainer.lr_scheduler_configs:
                 if isinstance(config.scheduler, ReduceLROnPlateau) and not math.isnan(value):
@@ -257,7 +300,7 @@ class TaggerModule(LightningModule):
             return
         truth = np.concatenate([targets for _, targets in self._scored])
         scores = self.task.pool_recordings(self.window_scores)
-        if part == "valid" and not self.task.one_label and not self.trainer.sanity_checking:
+        if self._is_fitting and not self.task.one_label and not self.trainer.sanity_checking:
             self._choose_thresholds(scores, truth)
         judged = Judged(truth, scores, self.task.decide(scores, self.tagger.threshold_array))
         logits = self.task.logits(torch.from_numpy(scores))
@@ -271,13 +314,12 @@ class TaggerModule(LightningModule):
     # From a trained module to a model
 
     def _choose_thresholds(self, scores: np.ndarray, truth: np.ndarray) -> None:
-        chosen = choose_thresholds(scores, truth, self.settings.thresholds.precision)
-        self.tagger.thresholds = dict(zip(self.task.classes, chosen, strict=True))
+        self.tagger.choose_thresholds(scores, truth, self.settings.thresholds.precision)
 
     def calibrate(self, audio: FoldAudio, processes: Processes) -> ScoredClips:
         """Scores the validation clips as `predict` would, and chooses the thresholds on them."""
         recordings = audio.recordings["valid"]
-        window_scores = processes.shared_out(self.tagger.score_windows, recordings, "Scoring")
+        window_scores = processes.map_across_ranks(self.tagger.score_windows, recordings, "Scoring")
         truth = self.task.targets(clip.labels for clip in recordings.clips)
         self._choose_thresholds(self.task.pool_recordings(window_scores), truth)
         return self.scored_clips(audio, "valid", window_scores)
@@ -293,13 +335,13 @@ class TaggerModule(LightningModule):
             return
         path = Path(path).expanduser()
         guard = OutputGuard(
-            "training", overwrite, remedy="Choose another name, or pass overwrite=True."
+            "module.save", overwrite, remedy="Choose another name, or pass overwrite=True."
         )
         guard.claim([path])
         if not reloads_faithfully(self.tagger):
             raise UserError(
-                "The module was changed in a way that a model file cannot hold. Make the change "
-                "in a class that the config names, with model._target_."
+                "The module was changed in a way that cannot be saved in a model file. Make the "
+                "change in a class that the config names, with model._target_."
             )
         if data := data or (trainer and trainer.datamodule):  # type: ignore[attr-defined]
             data.prepare_module(self)
@@ -321,23 +363,52 @@ class TaggerModule(LightningModule):
             self.task, thresholds, recordings.clips, scores, window_scores, recordings.seconds
         )
 
+    # Checkpoints
+
+    def get_extra_state(self) -> Tensor:
+        """The list of seen clips is in `state_dict`, so that it goes wherever the weights go."""
+        return torch.frombuffer(bytearray(self.tagger.seen.text.encode()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.tagger.seen |= Seen.from_text(state.numpy(force=True).tobytes().decode())
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         tagger = self.tagger
         checkpoint["tagger"] = {
             "stage": self.stage_number,
             "thresholds": tagger.thresholds,
             "silence": tagger.silence,
-            "seen": tagger.seen.text,
+            "lr": self.lr,
+            "system": tagger.system,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        stored = checkpoint["tagger"]
+        stored, built_with = checkpoint["tagger"], checkpoint["hyper_parameters"]
+        theirs = built_with["config"] | {"classes": tuple(built_with["task"]["classes"])}
+        ours = self.hparams["config"] | {"classes": self.task.classes}
+        for key in ("classes", "features", "spatial"):
+            if dict(flatten({key: theirs[key]})) != dict(flatten({key: ours[key]})):
+                raise UserError(
+                    f"The checkpoint was trained with other {key} than this module has. Use "
+                    "TaggerModule.load_from_checkpoint, or build with the same overrides."
+                )
         if stored["stage"] != self.stage_number:
             self.start_stage(stored["stage"])
         self.tagger.thresholds = stored["thresholds"]
-        self.tagger.seen |= Seen.from_text(stored["seen"])
+        self.tagger.system = stored["system"]
+        self.lr = stored["lr"]
         if stored["silence"] is not None:
             self.tagger.silence = stored["silence"].to(self.tagger.device)
+
+
+def _check_stages(network: Network) -> None:
+    known = {name for name, _ in (*network.named_modules(), *network.named_parameters())}
+    for stage in network.stages:
+        for name in {*stage.rates, stage.head or ""} - known:
+            raise UserError(
+                f"The stage '{stage.title}' names {name}, but the network has no such part. "
+                + suggest(name, (part for part in known if part and "." not in part))
+            )
 
 
 def _monitor(asked: str | None, task: Task) -> str:

@@ -7,8 +7,9 @@ import torch
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.data.splits import classes_tested_on_seen_groups
 from audiotag.detection.thresholds import threshold_notes
+from audiotag.errors import UserError
 from audiotag.inference.cost import cost_of
-from audiotag.inference.model_file import save_model
+from audiotag.inference.model_file import reloads_faithfully, save_model
 from audiotag.inference.tagger import Tagger
 from audiotag.runs.provenance import provenance
 from audiotag.runs.record import Cost, Pooled, RunRecord, StageScores
@@ -39,6 +40,10 @@ def write_outcome(
     code_fingerprint: str,
 ) -> None:
     *earlier, last = stages
+    if settings.callbacks and not reloads_faithfully(tagger):
+        raise UserError(
+            "A callback has changed the network in a way that cannot be saved in model.pt."
+        )
     save_model(tagger, run.model)
     files = {"valid_predictions.csv": last.valid, "predictions.csv": last.test}
     files |= {f"stage{n}_predictions.csv": stage.test for n, stage in enumerate(earlier, 1)}
@@ -86,14 +91,14 @@ def write_outcome(
 
 
 def _cost(tagger: Tagger) -> Cost | None:
-    tagger.tell_parts("stop_caching")
+    tagger.call_on_parts("stop_caching")
     try:
         return cost_of(tagger)
     except RuntimeError as error:  # a user's layer may run only on a GPU
         console.print(f"Note: multiply-adds cannot be counted: {str(error).splitlines()[0]}")
         return None
     finally:
-        tagger.tell_parts("start_caching")
+        tagger.call_on_parts("start_caching")
 
 
 def _notes(last: StageOutcome, tagger: Tagger, data: FoldAudio, settings: Settings) -> list[str]:

@@ -56,7 +56,7 @@ class Recipe(Section):
         if self.mixup and self.batch_size % 4:
             raise UserError(
                 f"recipe.batch_size={self.batch_size} must be a multiple of 4 with recipe.mixup: "
-                "each pair of patches brings its two mixtures."
+                "two mixed patches are added for each pair."
             )
 
     def least_examples(self, patches: int, classes: int) -> int:
@@ -137,7 +137,7 @@ class Settings(Section):
         if pieces * settings.processes * smallest_piece > settings.recipe.batch_size:
             raise UserError(
                 f"trainer.accumulate_grad_batches={pieces} on {settings.processes} device(s) is "
-                "more pieces than a batch can be cut into. Lower it, or raise recipe.batch_size."
+                "too many for this batch size. Lower it, or raise recipe.batch_size."
             )
         settings.recipe.build_optimizer([torch.zeros(1, requires_grad=True)])
         return settings

@@ -82,6 +82,7 @@ def _trainer(
         arguments["max_epochs"] = module.stage.epochs or settings.recipe.stage2_epochs
     if module.stage.head:  # a head alone needs little memory
         arguments["accumulate_grad_batches"] = 1
+    data.pieces_per_batch = arguments["accumulate_grad_batches"]
     if settings.processes > 1:
         # DDP must be told if some weights may take no part in a step, as a user's may not.
         may_skip_weights = bool(users_layer(module) or callbacks or len(module.stages) > 1)
@@ -91,7 +92,7 @@ def _trainer(
             **arguments,
             callbacks=[*ours, *callbacks, record],
             logger=logger or False,
-            plugins=[_WholeCheckpoints(), Environment()],
+            plugins=[_AtomicCheckpointIO(), Environment()],
         )
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"trainer: {error}") from None
@@ -116,7 +117,7 @@ def _as_part_of_a_job() -> Iterator[None]:
             raise KeyboardInterrupt from None
 
 
-class _WholeCheckpoints(TorchCheckpointIO):
+class _AtomicCheckpointIO(TorchCheckpointIO):
     """Lightning's own writer goes through the temporary folder, which may be another disk."""
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:

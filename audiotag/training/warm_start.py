@@ -1,4 +1,4 @@
-"""`init=RUN`: a run that starts from a saved model, to fine-tune it or to train on."""
+"""`init=RUN`: a run that starts from a saved model, for fine-tuning or to continue training."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import torch
 
 from audiotag.config import compose
-from audiotag.corpora.fold_audio import Earlier
+from audiotag.corpora.fold_audio import InitModel
 from audiotag.corpora.user.names import spelling
 from audiotag.errors import UserError, some
 from audiotag.inference.loading import Untrusted, load_model, model_path, seen_by
 from audiotag.inference.tagger import Tagger
-from audiotag.runs.identity import targets
 from audiotag.task import KINDS, Task
 from audiotag.utils.files import file_digest
 
+PARTS = ("model", "features", "spatial")
 # The option of `model` whose recipe suits each built-in network.
 OPTIONS = {
     "CGRNN": "cgrnn",
@@ -30,10 +30,11 @@ class WarmStart:
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.name = str(config["init"])
         # Code that the user's own config names is code that they trust.
-        kinds = (f"{kind.__module__}.{kind.__qualname__}" for kind in KINDS.values())
+        trusted = {(key, config[key].get("_target_")) for key in PARTS}
+        trusted |= {("task", f"{cls.__module__}.{cls.__qualname__}") for cls in KINDS.values()}
         try:
             path = model_path(self.name)
-            model = load_model(self.name, trust={*targets(config), *kinds})
+            model = load_model(self.name, trust=trusted)
         except Untrusted as error:
             raise UserError(
                 f"init={self.name} needs {error.name}, which is not part of audiotag. Select the "
@@ -43,8 +44,9 @@ class WarmStart:
             raise UserError(f"init: {error}") from None
         if not isinstance(model, Tagger):
             raise UserError(f"init={self.name} is an ensemble. Start from one of its members.")
+        self.overruled: list[str] = []  # the values of an experiment that the model replaces
         self.model, self.digest = model, file_digest(path)[:16]
-        self.earlier = Earlier(self.name, seen_by(model, path), bool(config.get("skip_seen")))
+        self.init = InitModel(self.name, seen_by(model, path), bool(config.get("skip_seen")))
 
     def adapt(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """With the model's parts and, unless the user chose a model, its network's usual recipe."""
@@ -56,7 +58,7 @@ class WarmStart:
         if not is_chosen and (option := OPTIONS.get(network.rpartition(".")[2])):
             default, usual = compose([]), compose([f"model={option}"])
             adapted = _with_changes(adapted, default, usual, typed | {"typed"})
-        for key in ("model", "features", "spatial"):
+        for key in PARTS:
             adapted[key] = self._part(key, config, typed)
         chosen = adapted["choices"].items()
         adapted["choices"] = {g: option for g, option in chosen if g not in ("features", "spatial")}
@@ -72,21 +74,26 @@ class WarmStart:
         if differs and {key, f"{key}._target_", "experiment"} & typed:
             raise UserError(
                 f"init={self.name} has {key}={_short_name(saved)}, but this run asks for "
-                f"{_short_name(asked)}. Leave that out: the model brings its own {key}."
+                f"{_short_name(asked)}. Remove that override: {key} comes from the init model."
             )
-        for name in (t.removeprefix(f"{key}.") for t in typed if t.startswith(f"{key}.")):
-            if key == "model" and name in asked:  # such as dropout; sizes are checked on loading
-                saved[name] = asked[name]
-            elif asked.get(name) != saved.get(name):
+        for name, value in ({} if is_optional else asked).items():
+            if value in (saved.get(name), "auto") or name == "if_stereo":
+                continue
+            if not {key, f"{key}.{name}"} & typed:
+                if "experiment" in typed:
+                    self.overruled.append(f"{key}.{name}={saved.get(name)}")
+            elif key == "model":  # such as dropout; sizes are checked on loading
+                saved[name] = value
+            else:
                 raise UserError(
-                    f"init={self.name} has learnt with {key}.{name}={saved.get(name)}, so that "
-                    "cannot be changed. Leave it out."
+                    f"init={self.name} was trained with {key}.{name}={saved.get(name)}, not "
+                    f"{value}. Remove that override: {key} comes from the init model."
                 )
         return saved
 
     def require_known_history(self, task: Task, has_test: bool) -> None:
         """A model with the same classes has most likely learnt from the same corpus."""
-        if has_test and not self.earlier.seen.is_complete and self._shared_classes(task):
+        if has_test and not self.init.seen.is_complete and self._shared_classes(task):
             raise UserError(
                 f"init={self.name} does not say which clips it has learnt from, so they may be "
                 "this run's test clips. If an earlier release saved it, give its run folder. Or "
@@ -106,11 +113,11 @@ class WarmStart:
         for key, part in old.parts.items():
             if getattr(part, "digest", None) != getattr(tagger.parts[key], "digest", None):
                 raise UserError(
-                    f"init={self.name} has learnt with other pretrained weights than it now gets."
+                    f"init={self.name} was trained with other pretrained weights than these."
                 )
         saved, weights = old.state_dict(), tagger.state_dict()
         if differing := sorted(saved.keys() ^ weights.keys()):
-            raise self._misfit(differing[0])
+            raise self._shape_error(differing[0])
         old_rows = torch.tensor(
             [old.classes.index(name) for name in shared.values()], dtype=torch.long
         )
@@ -124,7 +131,7 @@ class WarmStart:
             ]
             if old.classes == tagger.classes or not axes:
                 if weights[name].shape != values.shape:
-                    raise self._misfit(name)
+                    raise self._shape_error(name)
                 weights[name] = values
             elif len(axes) > 1 or values.shape[axes[0]] != len(old.classes):
                 raise UserError(
@@ -132,12 +139,12 @@ class WarmStart:
                     "class, so this network's classes cannot be changed."
                 )
             elif list(weights[name].shape) != sizes:
-                raise self._misfit(name)
+                raise self._shape_error(name)
             else:
                 kept = values.index_select(axes[0], old_rows)
                 weights[name] = weights[name].index_copy(axes[0], new_rows, kept)
         tagger.load_state_dict(weights)
-        tagger.seen = self.earlier.seen
+        tagger.seen = self.init.seen
 
         new = [name for name in tagger.classes if name not in shared]
         dropped = [name for name in old.classes if name not in shared.values()]
@@ -146,14 +153,16 @@ class WarmStart:
             for word, names in [("new", new), ("dropped", dropped)]
             if names
         ]
+        if self.overruled:
+            changes.append(f". It has {some(self.overruled, 20)}, in place of the experiment's")
         return (
             f"Starting from {self.name}: {len(shared)} classes keep their weights{''.join(changes)}"
         )
 
-    def _misfit(self, name: str) -> UserError:
+    def _shape_error(self, name: str) -> UserError:
         return UserError(
             f"The weights of init={self.name} do not fit this run's network, as {name} differs. "
-            "Leave out keys that change its size, or set "
+            "Remove the model options and keys that change it, or set "
             f"data.clip_seconds={self.model.task.clip_seconds:g}."
         )
 

@@ -114,3 +114,11 @@ def test_what_cannot_be_combined_is_refused(runs, finished, tmp_path, capsys):
     ]:
         assert in_process("combine", *members, "--output", tmp_path / "model.pt") == 1
         assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_a_members_precision_holds_for_the_ensemble(runs, tmp_path, capsys):
+    root, _, paths = runs
+    strict = folder_job(root, "data.task=tags", "thresholds.precision=0.99").run().path
+    assert in_process("combine", paths["first"], strict, "--output", tmp_path / "model.pt") == 0
+    assert "a precision of 0.99" in capsys.readouterr().out
+    assert min(audiotag.load(tmp_path / "model.pt").thresholds.values()) >= 0.99

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import audiotag
 from audiotag.inference import journal, outputs
 from audiotag.inference.tagger import Tagger
 from tests.helpers import (
@@ -17,6 +18,7 @@ from tests.helpers import (
     call,
     folder_job,
     in_process,
+    noise,
     read_rows,
     wait_until,
     write_classes,
@@ -210,8 +212,12 @@ def test_evaluate_scores_one_part_of_a_split_if_asked(here, capsys):
     assert in_process("evaluate", "run", "labels.csv", "--part=test") == 1
 
 
-def test_evaluate_refuses_a_run_that_cannot_say_what_it_was_trained_on(here, capsys):
-    Path("run/splits.csv").write_bytes(Path("run/splits.csv").read_bytes()[:300])
-    assert in_process("evaluate", "run", "in") == 1
+def test_evaluate_refuses_an_old_run_that_cannot_say_what_it_was_trained_on(here, capsys):
+    old = shutil.copytree(Path(__file__).parents[1] / "formats/v2_small_cnn", Path("old"))
+    for number, name in enumerate(audiotag.load(old).classes):
+        write_wav(Path(f"new/{name}/1.wav"), noise(1, 8000, seed=number))
+    (old / "splits.csv").write_bytes((old / "splits.csv").read_bytes()[:300])
+    assert in_process("evaluate", old, "new") == 1
     assert "damaged or has been edited" in capsys.readouterr().err
-    assert in_process("evaluate", shutil.copy("run/model.pt", "copy.pt"), "in") == 0
+    assert in_process("evaluate", shutil.copy(old / "model.pt", "copy.pt"), "new") == 0
+    assert "has no list of its training clips" in capsys.readouterr().out

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, precision_score
 
 import audiotag
 from audiotag import UserError
+from audiotag.metrics import METRICS, Judged
 from audiotag.reports.files import renderer_for
 from audiotag.reports.report import make_report
 from audiotag.reports.terminal import print_report
@@ -247,3 +248,23 @@ def test_size_and_work_stand_beside_the_score(finished, tmp_path, capsys):
     )
     print_report(make_report([tmp_path]))
     assert re.search(r"1\.00 M +46\.2 k", capsys.readouterr().out)
+
+
+def test_a_class_that_is_never_detected_has_no_precision_to_its_credit():
+    truth = np.eye(3, dtype=bool)[[0, 1, 2, 2]]
+    detected = np.eye(3, dtype=bool)[[0, 0, 2, 0]]
+    found = METRICS["precision"].per_class(Judged(truth, detected, detected))
+    assert found == pytest.approx(precision_score(truth, detected, average=None, zero_division=0))
+
+
+def test_many_unrelated_variants_get_short_names(tmp_path):
+    variants = [
+        "loss=focal",
+        "spatial=imd",
+        "recipe.batch_size=8",
+        "model.filters=3",
+        "recipe.monitor=ap",
+    ]
+    for overrides in [[], *([variant] for variant in variants)]:
+        CORPUS.write_run(tmp_path, overrides)
+    assert set(names(only_section(tmp_path))) == {*variants, "settings=common"}

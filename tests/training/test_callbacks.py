@@ -1,6 +1,7 @@
 """Schedulers, callbacks and loggers that the config names."""
 
 import math
+import shutil
 from typing import ClassVar
 
 import pytest
@@ -8,7 +9,9 @@ import torch
 from pytorch_lightning import Callback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import audiotag
 from audiotag import UserError
+from audiotag.models.network import Network, Patching, Stage
 from tests.helpers import (
     TINY_CNN,
     TINY_DATA,
@@ -165,3 +168,79 @@ def test_tensorboard_and_csv_get_the_runs_scores(tmp_path, is_finished):
 def test_mistakes_show_before_training(tmp_path, overrides, message):
     with pytest.raises(UserError, match=message):
         tiny_job(tmp_path, *overrides)
+
+
+def test_weights_from_the_end_of_training_survive_a_resume(tmp_path, monkeypatch):
+    overrides = [f"+callbacks.zero._target_={__name__}.ZeroAtTheEnd", "trainer.max_epochs=2"]
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("audiotag.training.outcome.save_model", lambda *_: 1 / 0)
+        tiny_job(tmp_path / "resumed", *overrides).run()
+    resumed, whole = (tiny_job(tmp_path / name, *overrides).run() for name in ("resumed", "whole"))
+    torch.testing.assert_close(weights_of(resumed), weights_of(whole))
+
+
+def test_a_job_that_is_run_again_starts_from_the_same_weights(tmp_path):
+    job = tiny_job(tmp_path)
+    expected = weights_of(run := job.run())
+    shutil.rmtree(run.path)
+    assert job.run() == run
+    torch.testing.assert_close(weights_of(run), expected)
+    job.settings.recipe.optimizer["lr"] = 0.1
+    with pytest.raises(UserError, match="settings cannot be changed"):
+        job.run()
+
+
+def test_the_last_weights_include_a_last_epoch_that_is_cut_short(tmp_path):
+    job = tiny_job(
+        tmp_path,
+        "trainer.max_epochs=9",
+        "trainer.limit_train_batches=2",
+        "+trainer.max_steps=3",
+        "recipe.keep=last",
+    )
+    shorter = tiny_job(tmp_path, "trainer.limit_train_batches=2").run()
+    run = job.run()
+    assert run.read_record().best_epoch == 2
+    assert any(not weight.equal(weights_of(shorter)[n]) for n, weight in weights_of(run).items())
+
+
+class WithFrozenNorm(Network):
+    def __init__(self, classes, **_):
+        super().__init__(Patching(32, 32, 32, 32))
+        self.norm, self.dense = torch.nn.BatchNorm1d(40).eval(), torch.nn.Linear(40, classes)
+
+    def forward(self, patches):
+        return self.dense(self.norm(patches.mean(1)))
+
+
+def test_a_layer_that_a_network_builds_in_eval_mode_stays_in_it(tmp_path):
+    run = tiny_job(
+        tmp_path, f"model._target_={__name__}.WithFrozenNorm", "trainer.max_epochs=2"
+    ).run()
+    assert not weights_of(run)["network.norm.running_mean"].any()
+
+
+def test_pruning_works_with_the_recommended_recipe(tmp_path):
+    pruning = [f"+callbacks.c.{STOCK}ModelPruning", "+callbacks.c.pruning_fn=l1_unstructured"]
+    overrides = [*TINY_DATA, *TINY_CNN, "recipe.min_steps=5", "trainer.max_epochs=2", *pruning]
+    model = audiotag.load(job_of(tmp_path, *overrides, "+callbacks.c.amount=0.5").run().path)
+    weights = torch.cat([weight.flatten() for weight in model.parameters()])
+    assert float((weights == 0).float().mean()) == pytest.approx(0.75, abs=0.02)
+
+
+class Lazy(Network):
+    def __init__(self, classes, frozen="hidden", **_):
+        super().__init__(Patching(32, 32, 32, 32))
+        self.hidden, self.dense = torch.nn.LazyLinear(4), torch.nn.LazyLinear(classes)
+        self.stages = [Stage(rates={frozen: 0})]
+
+    def forward(self, patches):
+        return self.dense(self.hidden(patches.mean(1)))
+
+
+def test_lazy_layers_work_and_a_stage_must_name_real_parts(tmp_path):
+    job = tiny_job(tmp_path, f"model._target_={__name__}.Lazy")
+    before = job.tagger.network.hidden.weight.clone()
+    assert audiotag.load(job.run().path, trust=True).network.hidden.weight.equal(before)
+    with pytest.raises(UserError, match=r"no such part\. Did you mean hidden"):
+        tiny_job(tmp_path, f"model._target_={__name__}.Lazy", "+model.frozen=hiden")

@@ -1,5 +1,6 @@
 """`audiotag.build` and the data modules, in a plain Trainer."""
 
+import math
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 import torch
 from nnAudio.features import MelSpectrogram
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning.callbacks import EarlyStopping, LearningRateFinder, ModelCheckpoint
 from pytorch_lightning.tuner import Tuner
 
 import audiotag
@@ -118,7 +119,7 @@ def test_saving_loses_nothing(tmp_path):
     with pytest.raises(UserError, match="overwrite=True"):
         module.save("mine.pt", data)
     module.tagger.network.extra = torch.nn.Linear(1, 1)
-    with pytest.raises(UserError, match="cannot hold"):
+    with pytest.raises(UserError, match="cannot be saved"):
         module.save("new.pt", data)
 
 
@@ -171,7 +172,7 @@ class Linear(LightningModule):
             self.layer(features.mean(1)), targets
         )
 
-    validation_step = test_step = training_step
+    validation_step = test_step = predict_step = training_step
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters())
@@ -182,6 +183,7 @@ def test_the_chime_data_module_feeds_any_lightning_module(tiny_home):
     module, trainer = Linear(40 + 257, len(data.classes)), trainer_of(max_epochs=1)
     trainer.fit(module, data)
     trainer.test(module, data, verbose=False)
+    assert len(trainer.predict(module, data)) == len(data.test_dataloader())
     assert module.shapes == {(249, 297)}
     parts = (data.train_dataloader(), data.val_dataloader(), data.test_dataloader())
     train, valid, test = ({clip.group for clip in part.dataset.clips} for part in parts)
@@ -208,3 +210,69 @@ def test_the_tau_data_module_gives_phams_spectrograms():
     data = audiotag.Dcase2019Task1ADataModule(folder, batch_size=2)
     features, targets = data.on_after_batch_transfer(next(iter(data.train_dataloader())), 0)
     assert features.shape[::2] == (2, 3 * 128) and targets.sum(1).tolist() == [1, 1]
+
+
+def test_loaders_without_their_data_module_train_the_same_and_guard_the_test():
+    (module, data), (other, its_data) = audiotag.build(CNN), audiotag.build(CNN)
+    trainer_of().fit(module, data)
+    trainer_of().fit(other, its_data.train_dataloader(), its_data.val_dataloader())
+    torch.testing.assert_close(other.state_dict(), module.state_dict())
+    assert other.tagger.seen == module.tagger.seen
+
+    another_fold, thresholds = audiotag.build([*CNN, "fold=1"])[1], other.tagger.thresholds
+    with pytest.raises(UserError, match="has learnt from"):
+        trainer_of().test(other, another_fold.test_dataloader())
+    trainer_of().validate(other, its_data.test_dataloader(), verbose=False)
+    assert other.tagger.thresholds == thresholds
+    with pytest.raises(UserError, match="Test clips must not choose"):
+        trainer_of().fit(other, its_data.train_dataloader(), its_data.test_dataloader())
+    with pytest.raises(UserError, match=r"trainer\.fit\(module, data\)"):
+        trainer_of().fit(other, another_fold.train_dataloader())
+
+
+def test_what_was_seen_travels_with_checkpoints_and_weights():
+    module, data = audiotag.build(CGRNN)
+    trainer = trainer_of(max_epochs=1)
+    trainer.fit(module, data)
+    trainer.save_checkpoint("fold0.ckpt")
+    with pytest.raises(UserError, match="has learnt from"):
+        trainer_of().test(*audiotag.build([*CGRNN, "fold=1"]), ckpt_path="fold0.ckpt")
+    other, other_data = audiotag.build([*CGRNN, "fold=1"])
+    other.load_state_dict(module.state_dict())
+    with pytest.raises(UserError, match="has learnt from"):
+        trainer_of().test(other, other_data)
+    with pytest.raises(UserError, match="other features"):
+        trainer_of().test(
+            *audiotag.build([*CGRNN, "features.hop_length=200"]), ckpt_path="fold0.ckpt"
+        )
+    with pytest.raises(UserError, match="is a checkpoint"):
+        audiotag.load("fold0.ckpt")
+
+
+def test_the_finders_callback_sets_the_peak_of_the_schedule():
+    module, data = audiotag.build(CNN)
+    trainer = trainer_of(
+        max_epochs=5,
+        callbacks=[LearningRateFinder(num_training_steps=25, early_stop_threshold=None)],
+    )
+    trainer.fit(module, data)
+    assert trainer.lr_scheduler_configs[0].scheduler.base_lrs == [module.lr] != [0.005]
+    assert (
+        audiotag.TaggerModule.load_from_checkpoint(trainer.checkpoint_callback.best_model_path).lr
+        == module.lr
+    )
+
+
+def test_trainer_flags_mean_what_they_mean_in_lightning(monkeypatch):
+    def steps(**flags):
+        trainer = trainer_of(max_epochs=1, **flags)
+        trainer.fit(*audiotag.build(CNN))
+        return trainer.global_step
+
+    assert steps(accumulate_grad_batches=2) == math.ceil(steps() / 2)
+    assert steps(overfit_batches=2) == 2
+    with pytest.raises(UserError, match="Give it mode=max"):
+        steps(callbacks=[ModelCheckpoint(monitor="valid/ap")])
+    monkeypatch.setenv("PL_GLOBAL_SEED", "7")
+    assert audiotag.build(CNN)[0].settings.seed == 7
+    assert audiotag.build([*CNN, "seed=2"])[0].settings.seed == 2

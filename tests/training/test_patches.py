@@ -69,7 +69,10 @@ def sampler(window_counts, seed=0, pieces=1, mixup=False, rank=0, processes=1, b
     trainer = SimpleNamespace(
         global_rank=rank, world_size=processes, accumulate_grad_batches=pieces, current_epoch=0
     )
-    return EpochSampler(bags, lambda n: bags.draw(n, by_window, by_window), recipe, seed, trainer)
+    pieces = trainer.accumulate_grad_batches if trainer else 1
+    return EpochSampler(
+        bags, lambda n: bags.draw(n, by_window, by_window), recipe, seed, trainer, pieces=pieces
+    )
 
 
 def drawn(pieces):

@@ -126,7 +126,7 @@ def test_few_clips_are_shown_as_few_and_chance_as_chance(tmp_path, capsys):
         ("data.task=tags recipe.balance=true", "recipe.balance would do nothing"),
         ("data.task=tags recipe.label_smoothing=0.2", "recipe.label_smoothing would do nothing"),
         ("recipe.stage2_epochs=5", "recipe.stage2_epochs would do nothing"),
-        ("recipe.patience=3", "recipe.patience would do nothing"),
+        ("recipe.keep=last recipe.patience=3", "recipe.patience would do nothing"),
         ("thresholds.precision=0.9", "thresholds.precision would do nothing"),
         ("+hydra.job.env_set.A=1", "hydra.job.env_set would do nothing"),
         ("hydra.run.dir=x", "hydra.run.dir would do nothing"),
@@ -195,7 +195,7 @@ def test_a_changed_module_is_a_new_run_or_is_refused(tones):
     assert frozen.run() != first
     swapped = folder_job(tones)
     swapped.module.tagger.network.layers[0][2] = torch.nn.Tanh()
-    with pytest.raises(UserError, match=r"model\.pt cannot hold"):
+    with pytest.raises(UserError, match=r"cannot be saved in model\.pt"):
         swapped.run()
 
 

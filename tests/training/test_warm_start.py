@@ -12,6 +12,7 @@ from tests.helpers import (
     TINY_DATA,
     call,
     folder_job,
+    in_process,
     job_of,
     read_rows,
     write_classes,
@@ -81,7 +82,7 @@ def test_a_model_that_has_seen_the_test_clips_is_refused_even_as_a_copy(parent, 
         child(root, grandchild.path).run()
 
 
-def test_altered_copies_are_found_and_can_be_skipped(tmp_path):
+def test_altered_copies_are_found_and_can_be_skipped(tmp_path, capsys):
     for number in range(20):
         name, old = f"{'ab'[number % 2]}/{number}.wav", call(700, 3, seed=number)
         write_wav(tmp_path / "old" / name, old, 8000)
@@ -92,6 +93,8 @@ def test_altered_copies_are_found_and_can_be_skipped(tmp_path):
     run = folder_job(tmp_path / "old", "fold=all").run()
     with pytest.raises(UserError, match=r"1 of this run's 4 test clips.*a/0\.wav"):
         child(tmp_path / "new", run.model).run()
+    assert in_process("evaluate", run.model, tmp_path / "new") == 0
+    assert "the audio of 1 of these 20 clips" in capsys.readouterr().out
     skipped = child(tmp_path / "new", run.model, "skip_seen=true").run()
     assert skipped.read_record().clips == 3
     (row,) = (row for row in read_rows(skipped.path / "account.csv") if "init" in row["detail"])
@@ -111,7 +114,9 @@ def test_the_name_follows_the_weights_and_not_their_place(parent, tmp_path):
     [
         ("model=cgrnn", "has model=SmallCNN, but this run asks for CGRNN"),
         ("features=spec", "has features=LogMel"),
-        ("features.sr=4000", "has learnt with features.sr=8000"),
+        ("features.sr=4000", "was trained with features.sr=8000"),
+        ("features=auto_mel", "was trained with features.n_mels=24, not 80"),
+        ("model=small_cnn", "do not fit"),
         ("+experiment=recommended model.channels=4", "do not fit"),
         ("init=nowhere", "init: nowhere does not exist"),
     ],
@@ -125,8 +130,29 @@ def test_an_old_model_needs_its_run_folder_unless_its_classes_are_others(parent,
     old = FORMATS / "v1_cgrnn"
     with pytest.raises(UserError, match="does not say which clips"):
         job_of(tmp_path, *TINY_DATA, f"init={old}")
-    assert job_of(
-        tmp_path, *TINY_DATA, f"init={FORMATS / 'v2_small_cnn'}"
-    ).data.earlier.seen.trained
+    assert job_of(tmp_path, *TINY_DATA, f"init={FORMATS / 'v2_small_cnn'}").data.init.seen.trained
     job = job_of(tmp_path, "data=demo_scenes", f"init={old}")
     assert job.config["model"]["filters"] == audiotag.load(old).specs["model"]["filters"]
+
+
+def test_values_of_an_experiment_that_the_model_replaces_are_named(parent):
+    job = child(parent[0], parent[1].path, "+experiment=recommended")
+    assert "model.channels=8, features.n_mels=24, in place of" in job.start_note
+
+
+def test_models_from_other_data_are_other_systems(parent, tmp_path):
+    write_classes(tmp_path / "calls", name_of, count=11)
+    other = folder_job(tmp_path / "calls").run()
+    assert audiotag.load(other.path).system != audiotag.load(parent[1].path).system
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("encoder", "its model cannot be encoder"), ("torch.optim.Adam", "not part of audiotag")],
+)
+def test_a_file_cannot_put_other_code_in_place_of_its_network(parent, tmp_path, name, message):
+    content = torch.load(parent[1].model)
+    content["parts"]["model"] = {"name": name, "arguments": {}}
+    torch.save(content, tmp_path / "model.pt")
+    with pytest.raises(UserError, match=message):
+        child(parent[0], tmp_path / "model.pt")

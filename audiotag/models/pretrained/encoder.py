@@ -23,6 +23,8 @@ class Encoder(nn.Module):
     holds them as the argument `stored`, so it opens without a network.
     """
 
+    libraries = ("transformers",)  # whose version is part of a run's name
+
     def __init__(
         self, sr: Literal[16_000], name: str, stored: dict[str, Any] | None, blank: bool = False
     ) -> None:

@@ -26,22 +26,36 @@ def build_callbacks(settings: Settings) -> list[Callback]:
 
 
 def check_callbacks(settings: Settings, task: Task) -> None:
-    """Lightning would find a mistyped name, or stop on the wrong side, only after an epoch."""
-    metrics = {"score": task.metric} | {name: name for name in task.metrics}
-    lower_is_better = {
-        f"valid/{key}": METRICS[name].lower_is_better for key, name in metrics.items()
-    }
-    lower_is_better |= {"train/loss": True, "valid/loss": True}
+    """Lightning would find a mistyped name only after an epoch."""
     with torch.random.fork_rng(devices=[]):
         callbacks = build_callbacks(settings)
-    all_are_stock = all(type(one).__module__.startswith("pytorch_lightning.") for one in callbacks)
-    for callback in callbacks:
-        if not isinstance(callback, EarlyStopping | ModelCheckpoint) or not callback.monitor:
-            continue
-        name, kind = callback.monitor, type(callback).__name__
-        if name in lower_is_better:
-            if callback.mode != (mode := "min" if lower_is_better[name] else "max"):
-                raise UserError(f"{kind} would prefer a worse {name}. Give it mode={mode}.")
-        elif all_are_stock and name not in ("epoch", "step"):  # the user's may log any name
-            logged = ", ".join(lower_is_better)
-            raise UserError(f"{kind} monitors {name}, which is not logged. Choose from: {logged}.")
+    require_right_modes(callbacks, task)
+    if not all(type(one).__module__.startswith("pytorch_lightning.") for one in callbacks):
+        return  # the user's own may log any name
+    modes = _modes(task)
+    for owner, name, _ in _monitors(callbacks):
+        if name not in (*modes, "epoch", "step"):
+            logged = ", ".join(modes)
+            raise UserError(f"{owner} monitors {name}, which is not logged. Choose from: {logged}.")
+
+
+def require_right_modes(callbacks: list[Callback], task: Task) -> None:
+    """Lightning's default is `min`, which suits the score of tags but not that of scenes."""
+    modes = _modes(task)
+    for owner, name, mode in _monitors(callbacks):
+        if mode != modes.get(name, mode):
+            raise UserError(f"{owner} has the wrong mode for {name}. Give it mode={modes[name]}.")
+
+
+def _monitors(callbacks: list[Callback]) -> list[tuple[str, str, str]]:
+    watching = (one for one in callbacks if isinstance(one, EarlyStopping | ModelCheckpoint))
+    return [(type(one).__name__, one.monitor, one.mode) for one in watching if one.monitor]
+
+
+def _modes(task: Task) -> dict[str, str]:
+    """For each value that is logged in training, whether its best is the `min` or the `max`."""
+    metrics = {"score": task.metric} | {name: name for name in task.metrics}
+    modes = {
+        f"valid/{k}": "min" if METRICS[n].lower_is_better else "max" for k, n in metrics.items()
+    }
+    return modes | {"train/loss": "min", "valid/loss": "min"}

@@ -11,7 +11,7 @@ STEPS_APART = 4
 SPAN = 12  # the average lags by about a twelfth of the steps so far, however many there will be
 
 
-class RecentAverage(WeightAveraging):
+class EMA(WeightAveraging):
     def __init__(self) -> None:
         super().__init__(multi_avg_fn=_add_to_average)
 

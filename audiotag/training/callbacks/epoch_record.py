@@ -1,4 +1,4 @@
-"""After each epoch of a job: its row of history, the best weights so far, and a checkpoint."""
+"""After each epoch of a job: its history, the best weights, early stopping and a checkpoint."""
 
 import math
 import time
@@ -35,6 +35,7 @@ class EpochRecord(Checkpoint):
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
         self.validated: dict[str, Tensor] = {}  # the weights that this epoch's validation scored
+        self.was_cut_short = False  # by trainer.max_steps, so that Lightning did not validate
         self.has_stopped = False  # Lightning does not remember early stopping when it resumes
 
     def state_dict(self) -> dict[str, Any]:
@@ -43,7 +44,8 @@ class EpochRecord(Checkpoint):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)
-        console.print(f"Resuming after epoch {len(self.history)}")
+        if self.history:
+            console.print(f"Resuming after epoch {len(self.history)}")
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         trainer.should_stop = self.has_stopped
@@ -74,7 +76,8 @@ class EpochRecord(Checkpoint):
             self.validated = _trained_weights(module)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if not self.validated:  # trainer.max_steps cut the epoch short
+        if not self.validated:
+            self.was_cut_short = True
             return
         recipe, monitor = module.settings.recipe, module.monitor
         column = "valid_score" if monitor == module.task.metric else f"valid_{monitor}"
@@ -90,9 +93,12 @@ class EpochRecord(Checkpoint):
         if is_best or recipe.keep == "last":
             self.best_epoch, self.best_weights = row["epoch"], self.validated
         if recipe.patience and row["epoch"] - self.best_epoch >= recipe.patience:
-            trainer.should_stop = True
+            trainer.should_stop = True  # early stopping
         self.has_stopped = trainer.should_stop
-        trainer.save_checkpoint(self.run.checkpoint(module.stage_number), weights_only=False)
+        # A callback may yet change the weights as training ends, so `finish` saves the last epoch.
+        is_last = self.has_stopped or row["epoch"] == trainer.max_epochs
+        if not (is_last and module.settings.callbacks):
+            self._save_checkpoint(trainer, module)
         self._write_history(trainer, module)
         self.after_epoch()
         metric = METRICS[module.task.metric if monitor == "loss" else monitor]
@@ -107,13 +113,24 @@ class EpochRecord(Checkpoint):
     def finish(self, trainer: Trainer, module: Any) -> None:
         """Leaves the kept epoch's weights in the module."""
         if not self.history:
-            raise UserError("Training stopped within its first epoch. Raise trainer.max_steps.")
+            raise UserError(
+                "Training stopped within its first epoch. Raise its limit on steps or time."
+            )
         self._write_history(trainer, module)
         if module.settings.callbacks and self._was_changed_at_the_end(module):
             console.print("A callback changed the weights as training ended, so those are kept.")
-            self.best_epoch = len(self.history)
-        else:
-            module.load_state_dict(module.state_dict() | self.best_weights)
+            self.best_epoch, self.best_weights = len(self.history), _trained_weights(module)
+        elif self.was_cut_short and module.settings.recipe.keep == "last":
+            self.best_epoch, self.best_weights = len(self.history) + 1, _trained_weights(module)
+        elif self.was_cut_short:
+            console.print("The last steps made no whole epoch, so they were not validated or kept.")
+        if module.settings.callbacks and self.validated:
+            self._save_checkpoint(trainer, module)
+        module.load_state_dict(module.state_dict() | self.best_weights)
+
+    def _save_checkpoint(self, trainer: Trainer, module: Any) -> None:
+        if not module.is_pruned:  # Lightning does not save the masks, so such a stage cannot resume
+            trainer.save_checkpoint(self.run.checkpoint(module.stage_number), weights_only=False)
 
     def _was_changed_at_the_end(self, module: Any) -> bool:
         """As by stochastic weight averaging, or by pruning."""

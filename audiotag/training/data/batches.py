@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import LightningModule, Trainer
 from torch import Tensor
 from torch.utils.data import Dataset, DistributedSampler
 
@@ -61,11 +61,14 @@ class EpochSampler(DistributedSampler[Piece]):
         recipe: Recipe,
         seed: int,
         trainer: Trainer | None,
+        module: LightningModule | None = None,
+        pieces: int = 1,
     ) -> None:
+        self.module = module
         processes = Processes.of(trainer)
         super().__init__(range(1), processes.size, processes.rank, seed=seed)  # type: ignore[arg-type]
         self.bags, self.draw_bags, self.trainer = bags, draw_bags, trainer
-        self.pieces = trainer.accumulate_grad_batches if trainer else 1
+        self.pieces = pieces
         self.batch_size = recipe.batch_size
         # Mixup doubles the single patches, and needs each pair to stay in one piece.
         self.unit = 2 if recipe.mixup else 1
@@ -76,6 +79,11 @@ class EpochSampler(DistributedSampler[Piece]):
         # The same in every epoch, which Lightning and its schedulers rely on.
         steps = math.ceil(self.rounds * total / self.batch_size)
         self.steps = min(steps, self.rounds * len(self.sizes))
+
+    def attach(self, trainer: Trainer) -> bool:
+        """Gives whether it was made for this trainer's module and processes."""
+        self.trainer = trainer
+        return trainer.lightning_module is self.module and trainer.world_size == self.num_replicas
 
     def __len__(self) -> int:
         return self.steps * self.pieces

@@ -42,7 +42,7 @@ def require_lasting_scenes(data: FoldAudio) -> None:
     if lead > CLEAR_LEAD * disputed.sqrt():
         raise UserError(
             f"The labels seem to mark brief sounds. In {len(rows)} training recordings, the moment "
-            f"that stands out most tells the label in {by_oddest.sum()}, and the usual sound in "
+            f"that stands out most gives the label in {by_oddest.sum()}, and the usual sound in "
             f"only {by_usual.sum()}. Add data.task=tags to learn those sounds, or data.task=scenes "
             "if each label does describe its whole recording."
         )

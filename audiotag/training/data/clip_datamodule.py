@@ -18,7 +18,6 @@ from audiotag.errors import UserError
 from audiotag.features.automatic import follow_data
 from audiotag.features.front_end import FrontEnd
 from audiotag.instantiate import build
-from audiotag.utils.console import console
 
 
 class Windows(Dataset[tuple[Tensor, Tensor]]):
@@ -105,10 +104,8 @@ class ClipDataModule(LightningDataModule):
 
     def prepare_data(self) -> None:
         """Downloads and decodes the audio, and says what became of each file."""
-        if not self.audio.corpus.has_official_folds:
-            console.print("\n".join(self.audio.account().lines(is_summary=True)))
-        for note in self.audio.notes():
-            console.print(f"Note: {note}")
+        self.audio.announce()
+        self.audio.decode([clip for _, clip in self.audio.corpus.split(self.audio.fold)])
 
     def train_dataloader(self) -> DataLoader[Any]:
         return self._loader("train")
@@ -117,15 +114,19 @@ class ClipDataModule(LightningDataModule):
         return self._loader("valid")
 
     def test_dataloader(self) -> DataLoader[Any]:
+        self.audio.require_test_clips()
         return self._loader("test")
 
     predict_dataloader = test_dataloader
 
     def _loader(self, part: str) -> DataLoader[Any]:
-        if not self.audio.split.parts[part]:
-            raise UserError(f"fold={self.audio.fold} has no test clips. Choose another fold.")
         windows = Windows(self.audio, part)
-        return DataLoader(windows, self.batch_size, part == "train", num_workers=self.num_workers)
+        return DataLoader(
+            windows,
+            batch_size=self.batch_size,
+            shuffle=part == "train",
+            num_workers=self.num_workers,
+        )
 
     @torch.no_grad()
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> tuple[Tensor, Tensor]:

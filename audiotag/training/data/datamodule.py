@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, Subset
 
 from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError
 from audiotag.inference.tagger import OnWindows
+from audiotag.runs.identity import digest, system_name
 from audiotag.training.data.batches import Batches, EpochSampler
 from audiotag.training.data.embeddings import Embeddings, encode
 from audiotag.training.data.patches import PatchTable
@@ -30,6 +31,9 @@ class AudioDataModule(LightningDataModule):
     def __init__(self, audio: FoldAudio, module: TaggerModule) -> None:
         super().__init__()
         self.audio, self.module = audio, module
+        # A job cuts each batch into pieces and accumulates them. In other Trainers, accumulation
+        # adds up whole batches, as usual.
+        self.pieces_per_batch = 1
         # What is computed once for a stage of training, by the stage's number.
         self._patches: dict[int, PatchTable | Embeddings] = {}
         self._encoded_valid: dict[int, list[np.ndarray]] = {}
@@ -41,8 +45,6 @@ class AudioDataModule(LightningDataModule):
             self.prepare_module(module)
         else:
             self._attach(module)
-        if stage == "test":
-            self._require_unseen_tests()
 
     def prepare_module(self, module: Any) -> None:
         """Gives a module what follows from the training clips, and notes that it has seen them."""
@@ -50,6 +52,13 @@ class AudioDataModule(LightningDataModule):
         module.tagger.silence = torch.from_numpy(self._scores_for_silence).to(module.device)
         module.objective.set_class_shares(self.bags.class_shares)
         module.tagger.seen |= self.audio.seen
+        module.tagger.system = system_name(module.settings.model_dump(), self._corpus_digest)
+
+    @cached_property
+    def _corpus_digest(self) -> str:
+        """The same for all folds."""
+        corpus = self.audio.corpus
+        return digest([str(corpus.folder), [(clip.file, clip.labels) for clip in corpus.clips]])
 
     def _attach(self, module: Any) -> None:
         """A trainer's module may be another than the one that was built with this data."""
@@ -64,17 +73,6 @@ class AudioDataModule(LightningDataModule):
                 "channels. Build both with the same overrides, or use init=RUN for other data."
             )
         self.module = module
-
-    def _require_unseen_tests(self) -> None:
-        audio = self.audio
-        checked = audio.seen | audio.earlier.seen if audio.earlier else audio.seen
-        others = self.module.tagger.seen.excerpts - checked.excerpts
-        if clips := audio.overlap(others, audio.split.test).clips:
-            raise UserError(
-                f"This module has learnt from {len(clips)} of the {len(audio.split.test)} test "
-                f"clips of fold {audio.fold}, so they cannot test it. Build a new module for "
-                "each fold."
-            )
 
     def teardown(self, stage: str) -> None:
         # The trainer keeps its loaders, so features would otherwise stay in memory through scoring.
@@ -114,9 +112,13 @@ class AudioDataModule(LightningDataModule):
     def _encode(self, part: str, hop: int) -> list[np.ndarray]:
         work = partial(encode, self.module.tagger, hop=hop)
         processes = Processes.of(self.trainer)
-        return processes.shared_out(work, self.audio.recordings[part], "Extracting embeddings")
+        return processes.map_across_ranks(
+            work, self.audio.recordings[part], "Extracting embeddings"
+        )
 
     def train_dataloader(self) -> DataLoader[Any]:
+        if not self.trainer:
+            self.prepare_module(self.module)  # a Trainer that gets only loaders calls no `setup`
         patches, settings = self.patches, self.module.settings
         on_gpu = self.module.device.type == "cuda"
         workers = settings.loader.workers
@@ -125,10 +127,20 @@ class AudioDataModule(LightningDataModule):
         elif workers is None:
             # On a CPU they would compete with training, and kept features need no reading.
             workers = min(8, torch.get_num_threads() - 1) if on_gpu and patches.kept is None else 0
-        recipe, seed = settings.recipe, settings.seed
+        sampler = EpochSampler(
+            self.bags,
+            self._draw_bags,
+            settings.recipe,
+            settings.seed,
+            self.trainer,
+            self.module,
+            self.pieces_per_batch,
+        )
+        if getattr(self.trainer, "overfit_batches", 0):  # Lightning then takes them by number
+            return DataLoader(Subset(Batches(patches), list(sampler)), batch_size=None)  # type: ignore[arg-type]
         return DataLoader(
             Batches(patches),
-            sampler=EpochSampler(self.bags, self._draw_bags, recipe, seed, self.trainer),
+            sampler=sampler,
             batch_size=None,
             num_workers=workers,
             pin_memory=on_gpu and patches.targets.is_cpu,
@@ -160,15 +172,14 @@ class AudioDataModule(LightningDataModule):
             waveforms = (recordings[row] for row in rows)
             return tagger.score_windows(waveforms, tagger.network.patching.valid_hop, apply)
 
-        found = Processes.of(self.trainer).shared_out(work, rows, "Searching long recordings")
+        found = Processes.of(self.trainer).map_across_ranks(work, rows, "Searching long recordings")
         return list(map(torch.from_numpy, found))
 
     def val_dataloader(self) -> DataLoader[Any]:
         return self._whole_clips("valid")
 
     def test_dataloader(self) -> DataLoader[Any]:
-        if not self.audio.split.test:
-            raise UserError(f"fold={self.audio.fold} has no test clips. Choose another fold.")
+        self.audio.require_test_clips()
         return self._whole_clips("test")
 
     predict_dataloader = test_dataloader
@@ -196,5 +207,7 @@ class AudioDataModule(LightningDataModule):
                 hop = module.tagger.network.patching.valid_hop
                 self._encoded_valid[module.stage_number] = self._encode(part, hop)
             encoded = self._encoded_valid[module.stage_number]
-            return Clips([encoded[row] for row in rows], targets, are_encoded=True)
-        return Clips([self.audio.recordings[part][row] for row in rows], targets)
+            return Clips(
+                [encoded[row] for row in rows], targets, self.audio, part, are_encoded=True
+            )
+        return Clips([self.audio.recordings[part][row] for row in rows], targets, self.audio, part)
