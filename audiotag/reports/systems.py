@@ -13,7 +13,7 @@ from audiotag.runs.identity import GROUPS, digest
 
 Item = TypeVar("Item")
 
-MAX_KEYS_IN_A_NAME = 4
+MAX_SYSTEMS_WITH_FULL_NAMES, MAX_KEYS_IN_FULL_NAMES = 6, 4
 # Settings that make scores hard to compare, rather than being the idea under test.
 FLAGGED = {"data.protocol": "protocol", "trainer.precision": "precision"}
 
@@ -94,15 +94,15 @@ def find_systems(runs: list[Run], pool_code: bool = False) -> tuple[list[System]
 
 
 def _shorten_names(systems: list[System]) -> None:
-    """Among many unrelated variants, a name lists only what differs from most of the others."""
-    if max(len(system.keys) for system in systems) <= MAX_KEYS_IN_A_NAME:
+    """Many variants of one system list only what differs from it. It keeps its full name."""
+    keys = {key for system in systems for key in system.keys} - {"code", "data_version"}
+    if len(systems) <= MAX_SYSTEMS_WITH_FULL_NAMES or len(keys) <= MAX_KEYS_IN_FULL_NAMES:
         return
-    keys = {key for system in systems for key in system.keys}
     common = {key: statistics.mode(system.keys.get(key) for system in systems) for key in keys}
-    short = [{k: v for k, v in system.keys.items() if v != common[k]} for system in systems]
-    if len({tuple(one.items()) for one in short}) == len(systems):
+    short = [{k: v for k, v in system.keys.items() if v != common.get(k)} for system in systems]
+    if {} in short and len({tuple(one.items()) for one in short}) == len(systems):
         for system, one in zip(systems, short, strict=True):
-            system.shown = one or {"settings": "common"}
+            system.shown = one
 
 
 def _require_one_run_each(runs: list[Run], name: str) -> None:

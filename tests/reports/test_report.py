@@ -264,7 +264,9 @@ def test_many_unrelated_variants_get_short_names(tmp_path):
         "recipe.batch_size=8",
         "model.filters=3",
         "recipe.monitor=ap",
+        "recipe.mixup=true",
     ]
     for overrides in [[], *([variant] for variant in variants)]:
         CORPUS.write_run(tmp_path, overrides)
-    assert set(names(only_section(tmp_path))) == {*variants, "settings=common"}
+    (baseline,) = set(names(only_section(tmp_path))) - {*variants}
+    assert "loss=standard spatial=none" in baseline

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 import torch
 from nnAudio.features import MelSpectrogram
-from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import EarlyStopping, LearningRateFinder, ModelCheckpoint
 from pytorch_lightning.tuner import Tuner
 
 import audiotag
 from audiotag import UserError
+from audiotag.training.cuda_graphs import users_code
 from tests.helpers import (
     QUICK,
     TINY,
@@ -276,3 +277,29 @@ def test_trainer_flags_mean_what_they_mean_in_lightning(monkeypatch):
     monkeypatch.setenv("PL_GLOBAL_SEED", "7")
     assert audiotag.build(CNN)[0].settings.seed == 7
     assert audiotag.build([*CNN, "seed=2"])[0].settings.seed == 2
+
+
+def own_loss(logits, targets):
+    return (logits.sigmoid() - targets).square().mean()
+
+
+class Watch(Callback):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("override", "callback", "found"),
+    [
+        ("loss=focal", EarlyStopping("valid/loss"), None),
+        ("recipe.loss._target_=torch.nn.BCEWithLogitsLoss", ModelCheckpoint(), None),
+        (f"recipe.loss._target_={__name__}.own_loss", ModelCheckpoint(), "own_loss"),
+        ("loss=standard", Watch(), "Watch"),
+    ],
+)
+def test_only_users_code_stands_in_the_way_of_cuda_graphs(override, callback, found):
+    module, data = audiotag.build([*CNN, override])
+    Trainer(callbacks=[callback], accelerator="cpu", fast_dev_run=True).fit(module, data)
+    assert users_code(module) == found
+    if not found:
+        module.tagger.network.register_forward_hook(lambda *_: None)
+        assert users_code(module) == "a hook on tagger.network"
