@@ -1,4 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+# autrainer, which `make bench` compares with, needs a Python before 3.14.
+AUTRAINER_PYTHON ?= python3.11
 VENV ?= .venv
 OUTPUT ?= runs
 BIN := $(VENV)/bin
@@ -55,7 +57,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/autrainer/bin/autrainer: | $(BIN)/pip
-	$(PYTHON) -m venv $(VENV)/autrainer
+	$(AUTRAINER_PYTHON) -m venv $(VENV)/autrainer
 	$(VENV)/autrainer/bin/pip install autrainer==0.10.0
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip

@@ -46,7 +46,7 @@ def build_with_parts(
     A model file's parts must never come here, as opening one must not run what it names.
     `defaults` are for the arguments that the target has and the spec leaves open.
     """
-    named = _parameters(locate(key, spec))
+    named = parameters_of(locate(key, spec))
     left_open = {n: v for n, v in (defaults or {}).items() if n in named and spec.get(n) is None}
     return build(key, with_parts_built(key, spec, **context) | left_open, **context)
 
@@ -101,7 +101,7 @@ def checked_arguments(
     key: str, target: Callable[..., Any], spec: Spec, **context: Any
 ) -> dict[str, Any]:
     """The arguments for `target`, with no unknown key, none missing and none of a wrong type."""
-    parameters = _parameters(target).values()
+    parameters = parameters_of(target).values()
     # A parameter such as `task_` is the key `task`, for a class that has another use for the name.
     variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
     named = {p.name: p for p in parameters if p.kind not in variadic}
@@ -124,11 +124,13 @@ def checked_arguments(
     return arguments
 
 
-def _parameters(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+def parameters_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(target, eval_str=True).parameters
     except NameError:  # annotations that only a type checker can resolve
-        return inspect.signature(target).parameters
+        from annotationlib import Format
+
+        return inspect.signature(target, annotation_format=Format.STRING).parameters
     except ValueError:  # it is written in C, so it must check its own arguments
         return {"any": inspect.Parameter("any", inspect.Parameter.VAR_KEYWORD)}
 

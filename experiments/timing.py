@@ -91,7 +91,6 @@ _ready: list[Measure] = []  # in a rival's process
 
 
 def _get_ready(rival: Rival) -> None:
-    multiprocessing.set_start_method(None, force=True)  # for loader workers, as in a real run
     _ready.append(rival())
 
 

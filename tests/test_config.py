@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from audiotag import UserError
 from audiotag.config import CONF, compose
+from audiotag.instantiate import checked_arguments
 from audiotag.training.job import Job
 from tests.helpers import HOW_ASKED
 
@@ -94,3 +95,11 @@ def test_mistakes_are_explained_before_any_data_is_touched(overrides, message, e
     with pytest.raises(UserError, match=re.escape(message)):
         Job(compose(overrides.split()))
     assert not empty_cache.exists()
+
+
+def test_a_part_may_have_annotations_that_only_a_type_checker_resolves():
+    class Part:
+        def __init__(self, size: OnlyForMypy):  # noqa: F821
+            self.size = size
+
+    assert checked_arguments("part", Part, {"size": 3}) == {"size": 3}

@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -40,9 +40,6 @@ SAVE_EVERY_SECONDS = 30
 SPOOL_BYTES = 32 << 20  # a longer file is buffered on disk until it can be added
 SIZED_FILES = 15  # this many files are opened to estimate the disk space for all
 MOST_STALE_SHARE = 0.2  # a pack with a larger share of stale bytes is rewritten without them
-
-
-Item = TypeVar("Item")
 
 
 class Form(NamedTuple):
@@ -275,7 +272,7 @@ class _Writer:
         if digest not in pack.slots:  # a file that was only touched or copied takes no more space
             pack.append(digest, chunks)
 
-    def _until_stopped(self, items: Iterable[Item]) -> Iterator[Item]:
+    def _until_stopped[Item](self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
             if self.stop.is_set():
                 raise _Stopped

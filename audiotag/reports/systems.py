@@ -4,14 +4,12 @@ import statistics
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from audiotag.corpora.user.names import fold_order
 from audiotag.errors import UserError
 from audiotag.reports.runs import Run, show
 from audiotag.runs.identity import GROUPS, digest
-
-Item = TypeVar("Item")
 
 MAX_SYSTEMS_WITH_FULL_NAMES, MAX_KEYS_IN_FULL_NAMES = 6, 4
 # Settings that make scores hard to compare, rather than being the idea under test.
@@ -45,7 +43,7 @@ class System:
         return [run for by_seed in self.folds.values() for run in by_seed.values()]
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups: dict[Hashable, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +24,8 @@ class Request:
 
 def read_request(arguments: Sequence[str]) -> Request:
     """The request has no configs if Hydra handled the arguments itself, as with `--cfg job`."""
+    from unittest.mock import patch
+
     import hydra
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
@@ -48,6 +51,7 @@ def read_request(arguments: Sequence[str]) -> Request:
 
     sys.argv[1:] = map(quote_text, arguments)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # makes Hydra raise its errors and leave them to us
-    with as_user_errors():
+    # Since Python 3.14, argparse refuses a help text of Hydra 1.3's, which is not a string.
+    with as_user_errors(), patch.object(ArgumentParser, "_check_help", create=True):
         gather()
     return request

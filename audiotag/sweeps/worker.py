@@ -1,6 +1,5 @@
 """Runs one job of a sweep, in a process of its own that imports the sweep's copy of the code."""
 
-import multiprocessing
 import os
 import sys
 import traceback
@@ -63,7 +62,6 @@ def work(order: Order) -> None:
 def work_in(slot: Slot, log: Path | None, order: Order) -> None:
     """As a child of a local sweep."""
     end_with_parent()
-    multiprocessing.set_start_method(None, force=True)  # for loader workers, as in a single run
     if slot.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = slot.gpu
     if slot.threads:

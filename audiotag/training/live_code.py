@@ -84,6 +84,8 @@ def _parts(thing: Any) -> Iterable[Any]:
         return [thing.fget]
     if isinstance(thing, partial):
         return [thing.func, thing.args, thing.keywords]
+    if isinstance(thing, slice):  # such as the constant in x[:, :10]
+        return [thing.start, thing.stop, thing.step]
     if isinstance(thing, CodeType):
         # Not its bytes, which a new docstring would change.
         return [(step.opname, step.argval) for step in dis.get_instructions(thing)]
@@ -95,6 +97,7 @@ def _parts(thing: Any) -> Iterable[Any]:
         return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, used, enclosed]
     if isinstance(thing, type) and _is_own(thing):
         own = {k: v for k, v in vars(thing).items() if callable(v) or not k.startswith("__")}
+        own.pop("__annotate_func__", None)
         return [thing.__bases__, own]
     if is_dataclass(thing) and not isinstance(thing, type):
         return [getattr(thing, field.name, None) for field in fields(thing)]

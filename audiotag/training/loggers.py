@@ -1,6 +1,5 @@
 """A job's logger: any Lightning logger, or a tracker of ours, such as that for W&B."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -18,6 +17,7 @@ from audiotag.instantiate import (
     checked_arguments,
     is_given,
     locate,
+    parameters_of,
     with_parts_built,
 )
 from audiotag.runs.identity import digest
@@ -52,7 +52,7 @@ def build_tracker(spec: Spec) -> Tracker | None:
 
 
 def _folder_for(cls: type) -> dict[str, str]:
-    return {"save_dir": "."} if "save_dir" in inspect.signature(cls).parameters else {}
+    return {"save_dir": "."} if "save_dir" in parameters_of(cls) else {}
 
 
 @dataclass(frozen=True)

@@ -296,9 +296,10 @@ class TaggerModule(LightningModule):
         return self._measured
 
     def _log_scores(self, part: str) -> None:
-        if any(targets is None for _, targets in self._scored):
+        known = [targets for _, targets in self._scored if targets is not None]
+        if len(known) < len(self._scored):  # the labels are not public
             return
-        truth = np.concatenate([targets for _, targets in self._scored])
+        truth = np.concatenate(known)
         scores = self.task.pool_recordings(self.window_scores)
         if self._is_fitting and not self.task.one_label and not self.trainer.sanity_checking:
             self._choose_thresholds(scores, truth)

@@ -1,6 +1,5 @@
 """Learning-rate schedules, as Lightning's scheduler configs."""
 
-import inspect
 import math
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
 from audiotag.errors import UserError
-from audiotag.instantiate import build_with_parts, checked_value, is_given, locate
+from audiotag.instantiate import build_with_parts, checked_value, is_given, locate, parameters_of
 from audiotag.training.settings import Recipe
 
 WARM_UP = 0.1  # the share of a linear schedule in which the rate rises
@@ -42,7 +41,7 @@ def _named_scheduler(
 ) -> dict[str, Any]:
     """Arguments that follow from the run, such as its length, need not be given."""
     spec = dict(recipe.scheduler)
-    in_steps = COUNTED_IN_STEPS & inspect.signature(locate(KEY, spec)).parameters.keys()
+    in_steps = COUNTED_IN_STEPS & parameters_of(locate(KEY, spec)).keys()
     interval = spec.pop("interval", "step" if in_steps else "epoch")
     checked_value(f"{KEY}.interval", interval, Literal["step", "epoch"])
     defaults: dict[str, Any] = {

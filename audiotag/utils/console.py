@@ -4,14 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
 from rich.table import Table
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -30,12 +26,14 @@ def progress_bar(*columns: progress.ProgressColumn) -> progress.Progress:
     )
 
 
-def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+def track[Item](
+    items: Iterable[Item], description: str, total: int | None = None
+) -> Iterator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
 
 
-def map_in_threads(
+def map_in_threads[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     description: str,

@@ -9,6 +9,7 @@ import audiotag
 from audiotag.config import compose
 from audiotag.runs.identity import run_name
 from audiotag.training.job import Job
+from audiotag.training.live_code import live_digests
 from tests.helpers import noise, write_wav
 
 
@@ -114,3 +115,13 @@ def test_the_place_of_a_built_in_class_does_not_count():
     config = compose(["+experiment=mfb"])
     moved = config | {"model": config["model"] | {"_target_": "audiotag.elsewhere.CGRNN"}}
     assert run_name(moved, "data", "code") == run_name(config, "data", "code")
+
+
+def test_a_notebooks_class_is_named_by_its_slices_and_not_by_its_line():
+    def digest(source):
+        names = {"__name__": "__main__"}
+        exec(source, names)
+        return live_digests([names["Crop"]])
+
+    source = "class Crop:\n    size: int = 1\n    def forward(self, x):\n        return x[:, :10]"
+    assert digest(source) == digest(f"\n\n{source}") != digest(source.replace("10", "20"))

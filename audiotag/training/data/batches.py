@@ -1,8 +1,9 @@
 """Each epoch's batches, in an order that depends only on the seed and the epoch."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -128,3 +129,9 @@ class EpochSampler(DistributedSampler[Piece]):
             (piece if share else batch[:1], count * share / sum(shares))
             for piece, share in zip(pieces, shares, strict=True)
         ]
+
+
+def with_workers(count: int) -> dict[str, Any]:
+    """A loader's arguments. Python's default way to start them would import torch each epoch."""
+    forks = count > 0 and sys.platform == "linux"
+    return {"num_workers": count, "multiprocessing_context": "fork" if forks else None}

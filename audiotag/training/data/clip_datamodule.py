@@ -18,6 +18,7 @@ from audiotag.errors import UserError
 from audiotag.features.automatic import follow_data
 from audiotag.features.front_end import FrontEnd
 from audiotag.instantiate import build
+from audiotag.training.data.batches import with_workers
 
 
 class Windows(Dataset[tuple[Tensor, Tensor]]):
@@ -125,7 +126,7 @@ class ClipDataModule(LightningDataModule):
             windows,
             batch_size=self.batch_size,
             shuffle=part == "train",
-            num_workers=self.num_workers,
+            **with_workers(self.num_workers),
         )
 
     @torch.no_grad()

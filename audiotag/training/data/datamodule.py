@@ -14,7 +14,7 @@ from audiotag.corpora.fold_audio import FoldAudio
 from audiotag.errors import UserError
 from audiotag.inference.tagger import OnWindows
 from audiotag.runs.identity import digest, system_name
-from audiotag.training.data.batches import Batches, EpochSampler
+from audiotag.training.data.batches import Batches, EpochSampler, with_workers
 from audiotag.training.data.embeddings import Embeddings, encode
 from audiotag.training.data.patches import PatchTable
 from audiotag.training.data.silence import silent_classes
@@ -142,7 +142,7 @@ class AudioDataModule(LightningDataModule):
             Batches(patches),
             sampler=sampler,
             batch_size=None,
-            num_workers=workers,
+            **with_workers(workers),
             pin_memory=on_gpu and patches.targets.is_cpu,
             generator=torch.Generator(),  # or it would draw from training's random numbers
         )
