@@ -80,7 +80,7 @@ def test_any_path_arrives_unchanged(name):
         ("features.n_mels=20", "features.filter_length=30) are longer than a frame"),
         ("+experiment=cdnn_crnn fold=0", "Choose from: 1, leaderboard, eval, all."),
         ("model=cdnn recipe.batch_size=50", "must be a multiple of 4"),
-        ("model=cdnn trainer.accumulate_grad_batches=26", "more pieces than a batch"),
+        ("model=cdnn trainer.accumulate_grad_batches=26", "too many for this batch size"),
         ("model=cdnn model.pooling=max", "'mean' or 'attention'"),
         ("features=cqt features.sr=16000", "above half the sample rate"),
         ("features=cqt features.spectrograms=[mel]", "'gammatone', 'logmel' or 'cqt'"),

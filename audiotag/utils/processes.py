@@ -38,6 +38,11 @@ def end_with_parent() -> None:
     threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would print a page about its uncollected objects
+        gc.freeze()
+
+
 @contextmanager
 def as_command(when_stopped: str | None = "") -> Iterator[None]:
     """Ends the process with a short message and a failing status on a mistake or a signal.
@@ -49,7 +54,7 @@ def as_command(when_stopped: str | None = "") -> Iterator[None]:
     raise_on_sigterm()
     # The libraries create a million objects. Garbage collection would slow their import and exit.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         yield
     except UserError as error:
