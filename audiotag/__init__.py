@@ -90,8 +90,11 @@ def load(
     trust: bool = False,
     precision: float | None = None,
     device: str = "cpu",
+    weights: str | os.PathLike[str] | None = None,
 ) -> "Model":
     """Open a `model.pt`, or the one in a run folder.
+
+    "audioset" is YAMNet, which is downloaded once unless `weights` is a copy of its file.
 
     A model with a network or front end from outside audiotag needs `trust=True`, because
     opening it imports and runs the code that it names. `precision` picks new thresholds from
@@ -99,4 +102,4 @@ def load(
     """
     from audiotag.inference.loading import load_model
 
-    return load_model(model, trust, precision, device)
+    return load_model(model, trust, precision, device, weights)

@@ -23,7 +23,8 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 # Keys whose values are paths or column names, unless already quoted, null or a sweep.
 TEXT_OVERRIDE = re.compile(
-    r"""(\+{0,2}(?:output|save_as|init|model\.name|data\.(?:root|mirror|path|file|label|group|fold"""
+    r"""(\+{0,2}(?:output|save_as|init|model\.(?:name|weights)|distill\.(?:teacher|unlabelled)"""
+    r"""|data\.(?:root|mirror|path|file|label|group|fold"""
     r"""|start|end|duration|background|separator|encoding|ignore|layout|train|valid|test))=)"""
     r"""(?!null\Z|choice\(.*\)\Z|".*"\Z|'.*'\Z)(.+)""",
     re.DOTALL,

@@ -18,11 +18,27 @@ seed: 0  # weights, batch order and augmentation; never the split
 output: runs
 save_as: null  # a file, such as model.pt, that gets a copy of the run's model
 init: null  # a run folder or a model.pt to start from
-skip_seen: false  # true: do not test on clips that the init model has learnt from
+skip_seen: false  # true: do not test on clips that the init model or the teacher has learnt from
 
 callbacks: {}  # any Lightning callback, as +callbacks.NAME._target_=...
 
+fine_tune:  # for a network or a front end with pretrained weights
+  blocks: null  # how many of its last blocks train, or all; null: the model's usual training
+  lr: 0.0001  # for those blocks
+  frozen_epochs: 2  # first, only the new layers train for this long
+
+join:  # a second system, trained from scratch, whose scores are mixed in
+  when: never  # always; auto: if a short trial shows on validation that it may help
+  overrides: [+experiment=recommended]
+
+distill:
+  teacher: null  # a run folder or a model.pt, whose scores this run learns from
+  unlabelled: null  # a folder of more recordings, which only the teacher labels
+  share: 0.5  # of a labelled clip's target, that comes from the teacher
+  trust: false  # true: the teacher's file may import the code that it names
+
 recipe:
+  solver: gradient  # ridge: a linear classifier is solved for, and cross-validated
   batch_size: 100  # patches per optimiser step
   mixup: false  # true: half of each batch is mixtures of the other half
   patience: null  # early stopping: after this many epochs without improvement

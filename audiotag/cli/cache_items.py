@@ -36,6 +36,8 @@ def list_items(cache: Path) -> Iterator[Item]:
     for path in sorted(cache.glob("*")):
         if path.name in kinds:
             yield from map(kinds[path.name], sorted(p for p in path.glob("*") if p.is_dir()))
+        elif path.name == "pretrained":
+            yield Item(path, "YAMNet's weights")
         elif path.name == LEDGER:
             yield _ledger(path)
         else:

@@ -52,7 +52,11 @@ precision = click.option(
 
 trust = click.option("--trust", is_flag=True, help="Let the model import the code that it names.")
 
-model = combined(click.argument("model", type=path), precision, trust)
+weights = click.option(
+    "--weights", metavar="FILE", type=path, help="For the model audioset: a copy of YAMNet's file."
+)
+
+model = combined(click.argument("model", type=path), precision, trust, weights)
 
 # Each of these options sets the key of `data` that has the same name.
 data = combined(

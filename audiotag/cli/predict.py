@@ -20,6 +20,7 @@ def predict(
     model: Path,
     precision: float | None,
     trust: bool,
+    weights: Path | None,
     device: str,
     paths: Sequence[Path],
     timeline: bool,
@@ -29,14 +30,15 @@ def predict(
 ) -> None:
     """Label audio files, or all the audio in folders.
 
-    MODEL is a run folder, or its model.pt. A file that cannot be read is named and skipped, and the
+    MODEL is a run folder, a model.pt, or the word audioset.
+    A file that cannot be read is named and skipped, and the
     exit status is then 1. If writing an output is interrupted, the same command resumes it.
     """
     from audiotag.inference.loading import load_model, model_path
     from audiotag.inference.predict import Prediction
 
-    tagger = load_model(model, trust, precision, device)
-    prediction = Prediction(tagger, model_path(model), list(paths), timeline)
+    tagger = load_model(model, trust, precision, device, weights)
+    prediction = Prediction(tagger, model_path(model, weights), list(paths), timeline)
     if output or embeddings:
         prediction.write(list(output), embeddings, overwrite)
     else:

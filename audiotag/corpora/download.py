@@ -1,6 +1,7 @@
-"""Fetches a corpus's archives: resumed, verified, unpacked safely, and only once."""
+"""Fetches files and a corpus's archives: resumed, verified, unpacked safely, and only once."""
 
 import hashlib
+import sys
 import tarfile
 import zipfile
 from collections.abc import Sequence
@@ -8,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import requests
+from rich import filesize
 from rich.progress import DownloadColumn, TransferSpeedColumn
 
 from audiotag.errors import UserError
 from audiotag.utils.console import console, progress_bar
-from audiotag.utils.files import require_space
+from audiotag.utils.files import file_digest, require_space
 from audiotag.utils.locks import locked, require_lock
 
 TIMEOUT_SECONDS = (15, 60)  # to connect, and between two blocks
@@ -49,12 +51,24 @@ def fetch_archives(archives: Sequence[Archive], folder: Path, mirror: str | None
         for archive in pending:
             part = folder / f"{archive.name}.part"
             url = f"{mirror.rstrip('/')}/{archive.name}" if mirror else archive.url
-            _download(url, archive, part)
+            _download(url, archive.size, part)
             require_lock(folder)
             _verify(url, archive, part)
             _unpack(archive, part, folder)
             _marker(archive, folder).touch()
             part.unlink()
+
+
+def fetch_file(url: str, size: int, sha256: str, path: Path) -> None:
+    with locked(path.parent):
+        if path.exists() and file_digest(path) == sha256:  # another process was quicker
+            return
+        part = path.with_name(f"{path.name}.part")
+        _download(url, size, part)
+        if file_digest(part) != sha256:
+            part.unlink()
+            raise DownloadError(f"{url} arrived with a wrong checksum, and was discarded.")
+        part.replace(path)
 
 
 def _marker(archive: Archive, folder: Path) -> Path:
@@ -65,11 +79,11 @@ def _pending(archives: Sequence[Archive], folder: Path) -> list[Archive]:
     return [archive for archive in archives if not _marker(archive, folder).exists()]
 
 
-def _download(url: str, archive: Archive, part: Path) -> None:
+def _download(url: str, size: int, part: Path) -> None:
     have = part.stat().st_size if part.exists() else 0
-    if have >= archive.size:
+    if have >= size:
         return
-    console.print(f"Downloading {url} ({archive.size / 1e9:.1f} GB)")
+    print(f"Downloading {url} ({filesize.decimal(size)})", file=sys.stderr, flush=True)
     headers = {"Range": f"bytes={have}-", "Accept-Encoding": "identity"}
     try:
         with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
@@ -81,10 +95,10 @@ def _download(url: str, archive: Archive, part: Path) -> None:
                 part.open("ab" if resumed else "wb") as file,
                 progress_bar(DownloadColumn(), TransferSpeedColumn()) as bar,
             ):
-                task = bar.add_task(archive.name, total=archive.size, completed=file.tell())
+                task = bar.add_task(part.stem, total=size, completed=file.tell())
                 for block in response.iter_content(1 << 16):
                     bar.advance(task, file.write(block))
-                    if file.tell() > archive.size:
+                    if file.tell() > size:
                         break
     except requests.RequestException as error:
         if isinstance(error, requests.HTTPError):

@@ -29,9 +29,9 @@ USE_MONO = "Use spatial=none for this audio."
 
 
 class InitModel(NamedTuple):
-    """The model that a run starts from. The run must not be tested on audio that it has seen."""
+    """A run's init model or teacher. The run must not be tested on audio that it has seen."""
 
-    name: str
+    name: str  # with its key, as in init=RUN
     seen: Seen
     skip_seen: bool  # leave such test clips out, in place of refusing the model
 
@@ -104,13 +104,13 @@ class FoldAudio:
         if overlap.clips and not init.skip_seen:
             names = some(sorted(clip.file for clip in overlap.clips), 3)
             raise UserError(
-                f"init={init.name} has learnt from {len(overlap.clips)} of this run's "
+                f"{init.name} has learnt from {len(overlap.clips)} of this run's "
                 f"{len(split.test)} test clips, or from their relatives: {names}. The test score "
                 "would be too good. Use that model's fold. If the files have changed since, add "
                 "skip_seen=true to test only on the other clips."
             )
         return split.without(
-            dict.fromkeys(overlap.clips, "the init model has learnt from its audio")
+            dict.fromkeys(overlap.clips, "the init model or the teacher has learnt from its audio")
         )
 
     def require_test_clips(self) -> None:
@@ -198,13 +198,14 @@ class FoldAudio:
             notes.append("The init model has no list of its clips, so it may have seen test clips.")
         if self._unchecked_files:
             notes.append(
-                f"{self._unchecked_files} file(s) that the init model learnt from are not in the "
-                "cache. No test clip is an exact copy of one, but altered copies cannot be found."
+                f"{self._unchecked_files} file(s) that the earlier model learnt from are not in "
+                "the cache. No test clip is an exact copy of one, but altered copies cannot be "
+                "found."
             )
         if count := len(self.seen.validated & init.trained):
             notes.append(
-                f"The init model was trained on {count} of the validation clips, so validation "
-                "scores and thresholds are optimistic."
+                f"The earlier model was trained on {count} of the validation clips, so "
+                "validation scores and thresholds are optimistic."
             )
         return notes
 

@@ -88,7 +88,7 @@ class FrontEnd(nn.Module):
             return features
         if has_sound is None:
             has_sound = levels.stretches(waveforms, features.shape[1]).abs().amax((1, 3)) > 0
-        return _looped(features, has_sound)
+        return levels.looped(features, has_sound)
 
     @torch.no_grad()
     def measured_streams(self) -> list[Stream]:
@@ -144,10 +144,3 @@ def _with_scale(stream: Stream, quiet: Tensor, loud: Tensor) -> Stream:
     # A layer that takes the level out by itself shows no slope.
     slope = round(float((loud - quiet).median()) / math.log(10), 1)
     return replace(stream, slope=slope if slope > 0 else 1)
-
-
-def _looped(features: Tensor, has_sound: Tensor) -> Tensor:
-    """Where a clip ends in digital silence, its sound starts again. `has_sound`: (batch, frames)"""
-    frames = torch.arange(features.shape[1], device=features.device)
-    lengths = (has_sound * frames).amax(1, keepdim=True) + 1
-    return features.gather(1, (frames % lengths)[..., None].expand_as(features))

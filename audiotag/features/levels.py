@@ -29,3 +29,10 @@ def normalised(waveforms: Tensor, frames: int) -> tuple[Tensor, Tensor]:
     # All channels get the same gain, which keeps the spatial cues.
     gains = TARGET_RMS / power.sqrt().clamp(min=1e-6)
     return centred * gains[:, None, None], has_sound
+
+
+def looped(features: Tensor, has_sound: Tensor) -> Tensor:
+    """Where a clip ends in digital silence, its sound starts again. `has_sound`: (batch, frames)"""
+    frames = torch.arange(features.shape[1], device=features.device)
+    lengths = (has_sound * frames).amax(1, keepdim=True) + 1
+    return features.gather(1, (frames % lengths)[..., None].expand_as(features))

@@ -1,5 +1,7 @@
 """A model's size and work, as papers and DCASE's low-complexity task state them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -25,7 +27,7 @@ def cost_of(tagger: Tagger) -> Cost:
     counter, used = FlopCounterMode(display=False), _UsedParameters()
     # torch cannot count inside its fused kernels for attention and LSTMs.
     unfused = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None, fp32_precision=None)
-    with on_the_cpu(tagger), sdpa_kernel(SDPBackend.MATH), unfused:
+    with on_the_cpu(tagger), _without_cache(tagger), sdpa_kernel(SDPBackend.MATH), unfused:
         with counter, used:
             for key, layer in front_end.layers.items():
                 if next(layer.parameters(), None) is not None:
@@ -37,6 +39,17 @@ def cost_of(tagger: Tagger) -> Cost:
         multiply_adds=counter.get_total_flops() // 2,
         clip_seconds=tagger.task.clip_seconds,
     )
+
+
+@contextmanager
+def _without_cache(tagger: Tagger) -> Iterator[None]:
+    caching = [part for part in tagger.parts.values() if getattr(part, "is_caching", False)]
+    tagger.call_on_parts("stop_caching")
+    try:
+        yield
+    finally:
+        if caching:
+            tagger.call_on_parts("start_caching")
 
 
 class _UsedParameters(TorchFunctionMode):

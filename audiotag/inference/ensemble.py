@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from operator import or_
+from typing import Any
 
 import numpy as np
 import soxr
@@ -24,7 +25,8 @@ MAX_FILTER_VALUES = 5_000_000
 class Ensemble(Model):
     """Each member reads a recording in its own way: at its own rate, channels and window length."""
 
-    def __init__(self, members: Sequence[Model]) -> None:
+    def __init__(self, members: Sequence[Model], shares: Sequence[float] | None = None) -> None:
+        """`shares` weigh the members, and add up to 1. By default they are equal."""
         first = members[0]
         longest = max(member.task.clip_seconds for member in members)
         super().__init__(replace(first.task, clip_seconds=longest))
@@ -39,6 +41,7 @@ class Ensemble(Model):
                     f"{some(differing)}."
                 )
         self.members: Sequence[Model] = nn.ModuleList(members)  # type: ignore[assignment]
+        self.shares = [*map(float, shares)] if shares else [1 / len(members)] * len(members)
         self.columns = [[member.classes.index(name) for name in self.classes] for member in members]
         self.thresholds = {
             name: float(np.mean([member.thresholds[name] for member in members]))
@@ -72,11 +75,11 @@ class Ensemble(Model):
             finest,
             task=self.task,
             thresholds=self.thresholds,
-            scores=np.mean([t.scores[r][:, columns] for t, r, columns in each], 0),
+            scores=self.weighted([t.scores[r][:, columns] for t, r, columns in each]),
             embeddings=np.hstack([t.embeddings[r] for t, r, _ in each]),
             is_silent=np.all([t.is_silent[r] for t, r, _ in each], 0),
-            pooled=np.mean([t.pooled[columns] for t, _, columns in each], 0),
-            pooled_without_silence=np.mean([t.pooled_without_silence[c] for t, _, c in each], 0),
+            pooled=self.weighted([t.pooled[columns] for t, _, columns in each]),
+            pooled_without_silence=self.weighted([t.pooled_without_silence[c] for t, _, c in each]),
         )
 
     def forward(self, clips: Tensor) -> Tensor:
@@ -93,7 +96,11 @@ class Ensemble(Model):
                 member(windows.flatten(0, 1)).unflatten(0, (-1, len(starts))).transpose(0, 1)
             )
             scores.append(self.task.pool_windows(by_window)[:, columns])
-        return torch.stack(scores).mean(0)
+        return self.weighted(scores)
+
+    def weighted(self, scores: Sequence[Any]) -> Any:
+        """The mean of an array or a tensor from each member."""
+        return sum(share * one for share, one in zip(self.shares, scores, strict=True))
 
 
 def _nearest_windows(timeline: Timeline, finest: Timeline) -> np.ndarray:

@@ -1,29 +1,26 @@
 """`audiotag evaluate`: a saved model on labelled recordings."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from audiotag.corpora.user.corpus import UserCorpus
 from audiotag.corpora.user.names import spelling
 from audiotag.corpora.user.table_split import OTHER_SPLIT
 from audiotag.data.account import Account
 from audiotag.data.clips import Clip
-from audiotag.data.recordings import Recordings, decode, describe_faults, lack_of_stereo
+from audiotag.data.recordings import decode, describe_faults, lack_of_stereo
 from audiotag.data.seen import Seen, find_overlap
 from audiotag.errors import UserError, suggest
+from audiotag.inference.clip_scores import score_clips
 from audiotag.inference.ensemble import Ensemble
 from audiotag.inference.loading import seen_by
 from audiotag.inference.model import Model
-from audiotag.inference.windows import Recording, WindowForm, note_lack_of_stereo
+from audiotag.inference.windows import WindowForm, note_lack_of_stereo
 from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.run_folder import clip_table
-from audiotag.runs.scores import ScoredClips
 from audiotag.runs.summary import print_scores
-from audiotag.utils.console import console, track
+from audiotag.utils.console import console
 
 
 def evaluate(
@@ -47,7 +44,7 @@ def evaluate(
         _keep_only(part, corpus)
     clips = _usable(_with_the_models_labels(corpus, tagger), corpus, tagger.form)
     clips, notes_on_seen = _without_seen(clips, corpus, tagger, seen)
-    scored = _score(tagger, clips, corpus)
+    scored = score_clips(tagger, clips, corpus.store, corpus.form)
     notes = [
         *corpus.listing.notes,
         *([] if part else _notes_on_a_split(corpus.listing.account)),
@@ -82,25 +79,6 @@ def _usable(clips: list[Clip], corpus: UserCorpus, form: WindowForm) -> list[Cli
     if form.channels == 2 and lack_of_stereo(clips, facts):
         note_lack_of_stereo()
     return clips
-
-
-def _score(model: Model, clips: list[Clip], corpus: UserCorpus) -> ScoredClips:
-    def recordings(form: WindowForm) -> Iterator[Recording]:
-        stored = corpus.form(form.rate, form.channels)
-        facts = decode(clips, corpus.store, stored, verify=True).facts
-        waveforms = Recordings(clips, corpus.store.waveforms(stored), facts)
-        for row, clip in enumerate(clips):
-            yield Recording(waveforms[row], form, clip.file)
-
-    scores, window_scores = [], []
-    for result in track(model.timelines_of(recordings), "Scoring", len(clips)):
-        if isinstance(result, UserError):
-            raise result
-        scores.append(result.pooled)
-        window_scores.append(result.scores)
-    seconds = [corpus.decoded.seconds(clip) for clip in clips]
-    thresholds = model.threshold_array
-    return ScoredClips(model.task, thresholds, clips, np.array(scores), window_scores, seconds)
 
 
 def _keep_only(part: str, corpus: UserCorpus) -> None:

@@ -10,6 +10,7 @@ import torch
 
 from audiotag.data.seen import UNKNOWN, Excerpt, Seen
 from audiotag.errors import UserError, print_note, some
+from audiotag.inference import audioset
 from audiotag.inference.ensemble import Ensemble
 from audiotag.inference.limits import BeyondLimits, parameters_within, require_sane_sizes
 from audiotag.inference.model import Model
@@ -25,6 +26,7 @@ from audiotag.inference.model_file import (
 )
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import locate
+from audiotag.models.pretrained.yamnet_file import Weights, yamnet_path
 from audiotag.runs.predictions import FILES, Predictions
 from audiotag.runs.run_folder import Damaged, RunFolder, find_runs
 from audiotag.task import KINDS, Task
@@ -42,7 +44,19 @@ class Untrusted(UserError):
         self.name = name
 
 
-def model_path(model: str | os.PathLike[str]) -> Path:
+def is_audioset(model: str | os.PathLike[str]) -> bool:
+    """A model of the user's own with that name comes first; a folder of recordings does not."""
+    given = Path(model)
+    return str(given) == audioset.NAME and not (given.is_file() or (given / "model.pt").is_file())
+
+
+def model_path(model: str | os.PathLike[str], weights: Weights = None) -> Path:
+    if is_audioset(model):
+        return yamnet_path(weights, "--weights FILE")
+    if weights is not None:
+        raise UserError(
+            f"Weights are given only for the model {audioset.NAME}. {model} holds its own."
+        )
     given = Path(model).expanduser()
     path = given / "model.pt" if given.is_dir() else given
     if not path.is_file():
@@ -71,9 +85,10 @@ def load_model(
     trust: Trust = False,
     precision: float | None = None,
     device: str = "cpu",
+    weights: Weights = None,
 ) -> Model:
-    path = model_path(model)
-    tagger = _read(path, trust)
+    path = model_path(model, weights)
+    tagger = audioset.build_audioset(path) if is_audioset(model) else _read(path, trust)
     if Path(model).expanduser().is_dir() and (run := RunFolder(path.parent)).finished:
         with _asking_for_a_new_run():
             run.require_intact(["model.pt"])
@@ -186,7 +201,9 @@ def _restore(content: dict[str, Any], path: Path, trust: Trust) -> Model:
 
     model: Model
     if "members" in content:
-        model = Ensemble([_restore(member, path, trust) for member in content["members"]])
+        model = Ensemble(
+            [_restore(member, path, trust) for member in content["members"]], content.get("shares")
+        )
     else:
         specs = {}
         for key, part in content["parts"].items():

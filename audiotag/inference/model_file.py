@@ -32,6 +32,8 @@ NNAUDIO_LAYERS = (
 )
 # Files hold these names, so classes may move but names must stay.
 KNOWN_NETWORKS = {
+    "yamnet": "audiotag.models.pretrained.yamnet.Yamnet",
+    "timm": "audiotag.models.pretrained.timm_network.Timm",
     "small_cnn": "audiotag.models.small_cnn.SmallCNN",
     "probe": "audiotag.models.pretrained.probe.Probe",
     "cdnn_crnn": "audiotag.models.cdnn_crnn.CDNNCRNN",
@@ -47,6 +49,8 @@ KNOWN_PARTS = KNOWN_NETWORKS | {
     "band_cues": "audiotag.features.spatial.BandCues",
     "spectrograms": "audiotag.features.spectrograms.LogSpectrograms",
     "log_mel": "audiotag.features.basic.LogMel",
+    "yamnet_bands": "audiotag.models.pretrained.yamnet.YamnetBands",
+    "yamnet_statistics": "audiotag.models.pretrained.yamnet_statistics.YamnetStatistics",
     "encoder": "audiotag.models.pretrained.encoder.Encoder",
     **{f"nnAudio.{layer}": f"nnAudio.features.{layer}" for layer in NNAUDIO_LAYERS},
 }
@@ -80,14 +84,17 @@ def _content(model: Model) -> dict[str, Any]:
     if type(task).__module__ != Task.__module__:
         content["task"]["class"] = f"{type(task).__module__}.{type(task).__qualname__}"
     if isinstance(model, Ensemble):
-        return content | {"members": [*map(_content, model.members)]}
+        return content | {"members": [*map(_content, model.members)], "shares": model.shares}
     assert isinstance(model, Tagger)
     specs = dict(model.specs)
     for key, part in model.parts.items():
         if stored_arguments := getattr(part, "stored_arguments", None):
             specs[key] = {**specs[key], **stored_arguments()}
     content["parts"] = {key: _stored_part(spec) for key, spec in specs.items()}
-    content["weights"] = {name: tensor.cpu() for name, tensor in model.state_dict().items()}
+    # A part that has put its weights among its arguments need not store them twice.
+    stored = tuple(f"front_end.layers.{key}." for key, spec in specs.items() if spec.get("stored"))
+    weights = model.state_dict().items()
+    content["weights"] = {name: one.cpu() for name, one in weights if not name.startswith(stored)}
     content["stage"] = model.network.stage
     if model.silence is not None:
         content["silence"] = model.silence.tolist()

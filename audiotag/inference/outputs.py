@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +19,7 @@ from audiotag.utils.tables import table_bytes
 
 ONE_FOR_EACH_RECORDING = (".txt", ".png")
 LONGEST_NAME_BYTES = 180
+MANY_CLASSES = 100
 
 # Is sent each timeline and then None, and writes one output from them.
 Writer = Generator[None, Timeline | None, None]
@@ -29,6 +31,9 @@ def clock(seconds: float) -> str:
 
 
 def print_labels(timeline: Timeline) -> None:
+    if len(timeline.task.classes) > MANY_CLASSES and not timeline.task.one_label:
+        console.out("\n".join(_lines_for_many_tags(timeline)))
+        return
     scores = timeline.overall
     labels = ", ".join(f"{name} {scores[name]:.2f}" for name in timeline.labels)
     if timeline.is_unsure:
@@ -41,6 +46,32 @@ def print_labels(timeline: Timeline) -> None:
             for event in timeline.events
         ]
     console.out("\n".join(lines))
+
+
+def _lines_for_many_tags(timeline: Timeline) -> Iterator[str]:
+    """Only the highest few, and a line for each stretch in which one tag leads."""
+    classes, thresholds = timeline.task.classes, timeline.thresholds
+
+    def highest(scores: np.ndarray, most: int) -> str:
+        ranked = np.argsort(-scores, kind="stable")
+        detected = [column for column in ranked if scores[column] >= thresholds[classes[column]]]
+        # Names may hold commas.
+        text = "; ".join(f"{classes[c]} {scores[c]:.2f}" for c in detected[:most] or ranked[:3])
+        if not detected:
+            return f"nothing detected; nearest: {text}"
+        return f"{text}; and {len(detected) - most} more" if len(detected) > most else text
+
+    if timeline.is_silent.all():
+        yield f"{timeline.file}: nothing detected (silent)"
+        return
+    yield f"{timeline.file}: {highest(timeline.pooled_without_silence, 6)}"
+    active = timeline.active
+    leaders = np.where(active.any(1), (timeline.scores * active).argmax(1), -1)
+    bounds = [0, *np.flatnonzero(np.diff(leaders)) + 1, len(leaders)]
+    for first, stop in pairwise(bounds) if len(leaders) > 2 else ():
+        if leaders[first] >= 0:
+            times = f"{clock(timeline.starts[first])} - {clock(timeline.ends[stop - 1])}"
+            yield f"  {times}  {highest(timeline.scores[first:stop].max(0), 3)}"
 
 
 def timeline_rows(timeline: Timeline) -> Iterator[list[object]]:

@@ -43,7 +43,7 @@ class Tagger(Model):
         self.register_buffer("silence", None, persistent=False)
         front_end = FrontEnd(specs["features"], specs.get("spatial"), task.clip_seconds, blank)
         self.front_end = front_end
-        self.network = self.build_network(len(task.classes))
+        self.network = self.build_network(len(task.classes), blank)
         if self.network.patching.frames > front_end.clip_frames:
             raise UserError(
                 f"The model needs patches of {self.network.patching.frames} frames, but the front "
@@ -55,10 +55,12 @@ class Tagger(Model):
             front_end.sample_rate, front_end.channels, front_end.window_samples, needs_stereo
         )
 
-    def build_network(self, classes: int) -> Network:
+    def build_network(self, classes: int, blank: bool) -> Network:
         streams, frames = self.front_end.streams, self.front_end.clip_frames
         spec = self.specs["model"]
-        network = build("model", spec, classes=classes, streams=streams, clip_frames=frames)
+        network = build(
+            "model", spec, classes=classes, streams=streams, clip_frames=frames, blank=blank
+        )
         if not isinstance(network, Network):
             raise UserError("model._target_ must be a subclass of audiotag.models.network.Network.")
         if any(map(nn.parameter.is_lazy, network.parameters())):  # they are sized on first use

@@ -50,9 +50,13 @@ class Timeline:
         return not self.is_silent.all() and self.task.is_unsure(self.pooled_without_silence)
 
     @property
+    def active(self) -> np.ndarray:
+        """(windows, classes): what is detected in each window"""
+        return self._decide(self.scores) & ~self.is_silent[:, None]
+
+    @property
     def events(self) -> list[Event]:
         """Neighbouring windows with the same label make one event."""
-        active = self._decide(self.scores) & ~self.is_silent[:, None]
         return sorted(
             Event(
                 float(self.starts[first]),
@@ -60,7 +64,7 @@ class Timeline:
                 self.task.classes[column],
                 float(self.scores[first : last + 1, column].max()),
             )
-            for column, first, last in zip(*stretches(active), strict=True)
+            for column, first, last in zip(*stretches(self.active), strict=True)
         )
 
     def _decide(self, scores: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ def _csv_rows(report: Report) -> Iterator[Sequence[object]]:
             if not row.complete:
                 remark += "; folds are missing"
             if row.outside_data:
-                remark += f"; not trained from scratch, but from {', '.join(row.outside_data)}"
+                remark += f"; has outside data, from {', '.join(row.outside_data)}"
             cost = [row.cost.parameters, row.cost.multiply_adds] if row.cost else []
             for name, cell in zip([*section.classes, "mean"], row.cells, strict=True):
                 yield [section.title, kind, row.name, "", name, *figures(cell), remark, *cost]

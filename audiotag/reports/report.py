@@ -145,7 +145,9 @@ def _section(
 
     notes = _run_notes(runs, part)
     if sources := sorted({source for row in rows for source in row.outside_data}):
-        notes.insert(0, f"{OUTSIDE_MARK} Not trained from scratch, but from: {', '.join(sources)}.")
+        notes.insert(0, f"{OUTSIDE_MARK} Has outside data, from: {', '.join(sources)}.")
+        if part == "test" and any(run.record.pooled.published for run in runs):
+            notes[0] += " The published systems were trained from scratch."
     if part == "valid" and metric.name in AT_THRESHOLDS and not first.record.one_label:
         notes.append(f"These clips chose the thresholds, so the {metric.title} is optimistic.")
     if any(math.isnan(cell.low) for row in rows for cell in row.cells):

@@ -16,6 +16,15 @@ from audiotag.runs.predictions import FILES, Predictions
 from audiotag.runs.record import RunRecord
 from audiotag.runs.run_folder import RunFolder, find_runs
 
+LATER_KEYS = {
+    "skip_seen": False,
+    "started_from": None,
+    "taught_by": None,
+    "fine_tune": {"blocks": None, "lr": 0.0001, "frozen_epochs": 2},
+    "join": {"when": "never", "overrides": ["+experiment=recommended"]},
+    "distill": {"share": 0.5},
+}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -28,7 +37,7 @@ class Run:
     splits: list[dict[str, str]]
     predictions: Predictions
     config_digest: str  # the same for runs that were asked for in the same way
-    initial_weights: str = ""  # the start of their digest, for a run with `init`
+    initial_weights: str = ""  # a digest, for a run with an init model or a teacher
 
     @property
     def outside_data(self) -> list[str]:
@@ -121,9 +130,11 @@ def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]])
         return "without test labels (try --split valid)" if part == "test" else "without a score"
     if (data := record.data_fingerprint) not in splits:
         splits[data] = folder.read_splits()
-    start = config["started_from"] or {}
-    settings = dict(flatten(config)) | {"init": start.get("system")}
-    settings = {key: value for key, value in settings.items() if not key.startswith("started_from")}
+    start, teacher = config["started_from"] or {}, config["taught_by"] or {}
+    settings = {k: v for k, v in flatten(config) if not k.startswith(("started_from", "taught_by"))}
+    settings |= {"init": start.get("system"), "distill.teacher": teacher.get("system")}
+    settings["distill.unlabelled"] = teacher.get("has_unlabelled")
+    sources = [start.get("weights"), teacher.get("weights"), teacher.get("audio")]
     del settings["fold"]
     del settings["seed"]
     predictions = Predictions.read(folder, record, part, splits[data])
@@ -137,15 +148,20 @@ def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]])
         splits[data],
         predictions,
         digest(as_asked(config)),
-        start.get("weights", "")[:6],
+        digest(sources)[:6] if any(sources) else "",
     )
 
 
 def _with_later_keys(config: dict[str, Any]) -> dict[str, Any]:
     """An old config with the keys that came later, at the values that say what it did."""
-    recipe = {"monitor": None, "loss": {"_target_": None}, "scheduler": {"_target_": None}}
+    recipe = {
+        "solver": "gradient",
+        "monitor": None,
+        "loss": {"_target_": None},
+        "scheduler": {"_target_": None},
+    }
     return (
-        {"skip_seen": False, "started_from": None}
+        LATER_KEYS
         | config
         | {
             "recipe": recipe | config["recipe"],

@@ -118,11 +118,11 @@ def _split_by_init(runs: list[Run]) -> list[Run]:
     for alike in grouped(runs, lambda run: run.config_digest):
         repeats = grouped(alike, lambda run: (run.fold, run.seed))
         if any(len({run.initial_weights for run in same}) > 1 for same in repeats):
+            key = "init" if alike[0].settings["init"] else "distill.teacher"
             alike = [
                 replace(
                     run,
-                    settings=run.settings
-                    | {"init": f"{run.settings['init']}-{run.initial_weights}"},
+                    settings=run.settings | {key: f"{run.settings[key]}-{run.initial_weights}"},
                     config_digest=f"{run.config_digest} {run.initial_weights}",
                 )
                 for run in alike

@@ -14,7 +14,15 @@ from audiotag.runs.code_digest import code_digests, without_place
 INCIDENTAL_KEYS = {
     *("output", "logger", "choices", "loader.workers", "loader.keep_on_gpu"),
     *("data.root", "data.path", "data.mirror", "save_as", "typed", "automatic", "init"),
+    *(
+        "model.weights",
+        "features.weights",
+        "distill.teacher",
+        "distill.unlabelled",
+        "distill.trust",
+    ),
 }
+PER_RUN_KEYS = ("fold", "seed", "started_from.weights", "taught_by.weights", "taught_by.audio")
 # Another version of one of these may train or score differently.
 LIBRARIES = ("torch", "pytorch-lightning", "torchaudio", "nnAudio", "numpy", "soxr")
 # The config groups whose options make a system.
@@ -60,7 +68,7 @@ def _name(words: list[str | None], ending: str) -> str:
 def as_asked(config: Mapping[str, Any]) -> dict[str, Any]:
     """A system's settings, less those that may differ between its folds and seeds."""
     settings = dict(flatten({**config, **(config.get("automatic") or {})}))
-    return {k: v for k, v in settings.items() if k not in ("fold", "seed", "started_from.weights")}
+    return {k: v for k, v in settings.items() if k not in PER_RUN_KEYS}
 
 
 def targets(config: Any) -> Iterator[str]:
@@ -91,5 +99,6 @@ def installed_version(package: str) -> str | None:
 
 def embedding_version() -> str:
     """Of all the code that turns a clip into a pretrained encoder's embedding."""
-    encoder = "audiotag.models.pretrained.encoder.Encoder"
-    return digest(software_digests([encoder], "transformers"))[:12]
+    encoders = ["encoder.Encoder", "yamnet_statistics.YamnetStatistics"]
+    names = [f"audiotag.models.pretrained.{name}" for name in encoders]
+    return digest(software_digests(names, "transformers"))[:12]

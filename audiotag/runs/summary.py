@@ -27,10 +27,15 @@ def print_summary(run: RunFolder) -> None:
         console.print(f"\n{heading}: no test score, so this shows the validation clips")
     else:
         console.print(f"\n{heading}: {record.clips} test clips")
+    notes = record.notes
+    if record.outside_data:
+        published = " The published systems were trained from scratch." if record.published else ""
+        notes = [
+            f"This model has outside data, from {', '.join(record.outside_data)}.{published}",
+            *notes,
+        ]
     confusion = run.read_confusion()
-    print_scores(
-        record.metric, stages, confusion, record.notes, record.published, record.descriptions
-    )
+    print_scores(record.metric, stages, confusion, notes, record.published, record.descriptions)
     files = sorted(path.name for path in run.path.iterdir() if not path.name.startswith("."))
     console.print(f"\nResults are in {run.path}")
     console.print(Padding.indent(Text(", ".join(files)), 2), soft_wrap=False)

@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ import torch
 
 from audiotag.config import compose
 from audiotag.corpora.corpus import Corpus
-from audiotag.corpora.fold_audio import FoldAudio
+from audiotag.corpora.fold_audio import FoldAudio, InitModel
 from audiotag.data.account import Account
 from audiotag.errors import UserError, describe
 from audiotag.features.automatic import follow_data
+from audiotag.inference.model import Model
 from audiotag.inference.model_file import reloads_faithfully
 from audiotag.inference.tagger import Tagger
 from audiotag.instantiate import build
@@ -26,15 +28,17 @@ from audiotag.runs import identity
 from audiotag.runs.output_guard import OutputGuard
 from audiotag.runs.reuse import note_inputs
 from audiotag.runs.run_folder import RunFolder
-from audiotag.training import distributed, live_code
+from audiotag.training import distributed, joining, live_code
 from audiotag.training.callbacks.configured import check_callbacks
 from audiotag.training.data.brief_sounds import require_lasting_scenes
 from audiotag.training.data.datamodule import AudioDataModule
+from audiotag.training.distillation import Teacher
 from audiotag.training.idle_keys import find_idle_keys, refuse_idle_keys
 from audiotag.training.loggers import Tracker, build_tracker
 from audiotag.training.module import TaggerModule
 from audiotag.training.outcome import StageOutcome, write_outcome
 from audiotag.training.settings import Settings
+from audiotag.training.solved_stage import require_solvable
 from audiotag.training.stages import discard_damaged_checkpoints, train_stages
 from audiotag.training.warm_start import WarmStart
 from audiotag.utils.console import console
@@ -43,7 +47,7 @@ from audiotag.utils.locks import locked
 
 # Keys that only a job's own Trainer and run folder follow.
 JOB_ONLY_KEYS = re.compile(
-    r"(trainer|callbacks|logger)\b.*|output|save_as|recipe\.(keep|patience|stage2_epochs)"
+    r"(trainer|callbacks|logger|join)\b.*|output|save_as|recipe\.(solver|keep|patience|stage2_epochs)"
 )
 EDITED = "job.module"  # among the digests of the code, once it has been changed
 
@@ -69,6 +73,8 @@ class Job:
         self.output = Path(settings.output).expanduser().absolute()
         fold = _follow_data(settings, corpus)
         task = corpus.task_for(fold)
+        self.teacher = Teacher(settings, task, fold != "all") if settings.distill.teacher else None
+        settings.taught_by = self.teacher.identity if self.teacher else None
 
         torch.manual_seed(settings.seed)
         self.module = TaggerModule(self.config, asdict(task))
@@ -76,9 +82,11 @@ class Job:
         if start:
             start.require_known_history(task, has_test=fold != "all")
         self.start_note = start.load_into(self.tagger) if start else None
-        form, init = self.tagger.form, start.init if start else None
+        if settings.recipe.solver == "ridge":
+            require_solvable(self.module)
+        form, init = self.tagger.form, _as_one([one.init for one in (start, self.teacher) if one])
         self.data = FoldAudio(corpus, fold, form.rate, form.channels, form.needs_stereo, init)
-        self.datamodule = AudioDataModule(self.data, self.module)
+        self.datamodule = AudioDataModule(self.data, self.module, self.teacher)
         self.idle_keys = find_idle_keys(self.module, self.data)
         if corpora is None:
             refuse_idle_keys(self.idle_keys)
@@ -87,6 +95,23 @@ class Job:
         self._known_state = live_code.state_digest(self.module)
         self._initial_weights: dict[str, Any] = {}
         self._checked_config = self.config
+        self.second: Job | None = None  # the system that `join` may add
+        if settings.join.when != "never":
+            if init or settings.processes > 1:
+                raise UserError(
+                    "join needs one device, and no init or teacher. Add join.when=never."
+                )
+            self._corpora = {identity.digest(settings.data): corpus}
+            try:
+                self.second = Job(joining.second_config(settings), here, self._corpora)
+            except UserError as error:
+                raise UserError(f"join.overrides: {error}") from None
+            refuse_idle_keys(self.second.idle_keys)
+
+    def with_the_same_split(self, config: Mapping[str, Any]) -> "Job":
+        job = Job(config, corpora=self._corpora)
+        job.data.split = self.data.split
+        return job
 
     @cached_property
     def code_digests(self) -> dict[str, str]:
@@ -102,6 +127,9 @@ class Job:
         for key, part in self.tagger.parts.items():
             if digest := getattr(part, "digest", None):  # such as of pretrained weights
                 digests[key] = digest
+        if self.second:
+            recipe = identity.as_asked(self.second.config)
+            digests["join"] = identity.digest([recipe, self.second.code_digests])
         return digests
 
     @property
@@ -164,13 +192,21 @@ class Job:
             warnings.warn(
                 f"A Trainer of your own does not follow {', '.join(typed)}.", stacklevel=3
             )
+        if self.settings.recipe.solver == "ridge" or self.second:
+            console.print(
+                "Note: a Trainer trains this classifier by gradient, and joins no network."
+            )
         self.check_data()
+        self._account()
         if self.start_note:
             console.print(self.start_note)
         self.data.announce()
         return self.module, self.datamodule
 
     def check_data(self) -> None:
+        if self.second:  # which hears the data at its own rate
+            self.second.check_data()
+            return
         if "features.sr" not in self.settings.typed and not self.settings.init:
             questions = self.corpus.rate_questions(self.data.fold, self.tagger.sample_rate)
             Account(questions=questions).require_answers()
@@ -214,9 +250,9 @@ class Job:
                 console.print(why)
             run.write_config(self.config)
             run.write_splits(self.data.rows)
-            run.write_account(self.data.account())
+            run.write_account(self._account())
             self._announce()
-            self._return_to_the_start()
+            self.return_to_the_start()
             discard_damaged_checkpoints(run)
         tracking = self.tracker and self.tracker.open(run, self.config, sweep, swept)
         with tracking or nullcontext(lambda: None) as after_epoch:
@@ -227,10 +263,36 @@ class Job:
                 processes, accelerator, partial(_train_in_worker, self.config, run)
             ):
                 stages = self._train(run, after_epoch)
+            model = self._join(stages, run, after_epoch) if self.second else self.tagger
             code = identity.digest(self.code_digests)
-            write_outcome(run, stages, self.tagger, self.data, self.settings, code)
+            write_outcome(run, stages, model, self.data, self.settings, code)
+            joining.remove_checkpoints(run)
 
-    def _return_to_the_start(self) -> None:
+    def _join(
+        self, stages: list[StageOutcome], run: RunFolder, after_epoch: Callable[[], None]
+    ) -> Model:
+        """Adds the mixture to `stages`, or a note on why there is none. Gives the run's model."""
+        assert self.second
+        self.second.data.split = self.data.split
+        joined = joining.join(self, stages[-1], run, after_epoch)
+        if isinstance(joined, str):
+            note = f"No network trained from scratch was joined, as {joined}."
+            stages[-1] = stages[-1]._replace(notes=[*stages[-1].notes, note])
+            return self.tagger
+        stages.append(joined[1])
+        return joined[0]
+
+    def _account(self) -> Account:
+        account = self.data.account()
+        if self.teacher and self.teacher.unlabelled:
+            self.teacher.usable(self.data)
+            account.entries |= self.teacher.account.entries
+            console.print(
+                "\n".join(["Unlabelled audio:", *self.teacher.account.lines(is_summary=True)])
+            )
+        return account
+
+    def return_to_the_start(self) -> None:
         """A job that is run again, as after Ctrl-C, must start from the same weights."""
         code = identity.digest(self.code_digests)  # which follows the user's edits
         if code not in self._initial_weights:
@@ -262,6 +324,13 @@ def is_done(run: RunFolder, tracker: Tracker | None) -> bool:
     return run.finished and (tracker is None or tracker.has_logged(run)) and not run.damage()
 
 
+def _as_one(models: list[InitModel]) -> InitModel | None:
+    if not models:
+        return None
+    seen = reduce(or_, (model.seen for model in models))
+    return InitModel(" or ".join(model.name for model in models), seen, models[0].skip_seen)
+
+
 def _build_corpus(settings: Settings, corpora: dict[str, Corpus] | None) -> Corpus:
     corpus = build("data", settings.data)
     if not isinstance(corpus, Corpus):
@@ -288,7 +357,7 @@ def _require_encoder(tagger: Tagger) -> None:
     """Checked only for training: a model file that lacks one must still open."""
     if tagger.network.needs_encoder and tagger.front_end.clip_frames > 1:
         raise UserError(
-            "model=pretrained needs its encoder as the front end, but other features are selected. "
+            "This model needs its encoder as the front end, but other features are selected. "
             "Leave out features= and +experiment=, or add features=encoder spatial=none."
         )
 

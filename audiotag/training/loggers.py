@@ -79,13 +79,14 @@ class LightningTracker:
     def open(
         self, run: RunFolder, config: Mapping[str, Any], sweep: str | None, swept: Mapping[str, str]
     ) -> Iterator[Callable[[], None]]:
-        if run.finished:
-            self._log_saved_results(run, config)
+        has_trainer = not run.finished and config["recipe"]["solver"] == "gradient"
         yield lambda: None
+        if not has_trainer:
+            self._log_saved_results(run, config)
         write_text(self._mark(run), "")
 
     def _log_saved_results(self, run: RunFolder, config: Mapping[str, Any]) -> None:
-        """For a run that was trained without this logger. A step is then an epoch."""
+        """For a run that was trained without this logger, or solved. A step is then an epoch."""
         with self.logger(run) as logger:
             logger.log_hyperparams({"config": dict(config)})
             history = run.read_history()

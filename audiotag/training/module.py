@@ -3,7 +3,6 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +34,7 @@ from audiotag.training.cuda_graphs import Replayer, replayer_for
 from audiotag.training.data.batches import EpochSampler, epoch_seed
 from audiotag.training.data.patches import with_features
 from audiotag.training.distributed import Processes
+from audiotag.training.fine_tuning import fine_tuning_stages
 from audiotag.training.losses import Objective
 from audiotag.training.schedules import schedulers
 from audiotag.training.settings import PRECISIONS, Settings
@@ -67,6 +67,9 @@ class TaggerModule(LightningModule):
         self.mixup = Mixup() if settings.recipe.mixup else nn.Identity()
         self.objective = Objective(self.task, settings.recipe)
         _check_stages(self.tagger.network)
+        self.stages = self.tagger.network.stages
+        if settings.fine_tune.blocks:
+            self.stages = fine_tuning_stages(self.tagger, settings)
         self.monitor = _monitor(settings.recipe.monitor, self.task)
         self.lr = settings.recipe.optimizer.get("lr")  # the learning-rate finder sets it
         self.replayer: Replayer | None = None
@@ -79,10 +82,6 @@ class TaggerModule(LightningModule):
         self.start_stage(1)
 
     # Stages
-
-    @property
-    def stages(self) -> Sequence[Stage]:
-        return self.tagger.network.stages
 
     @property
     def stage_number(self) -> int:
@@ -112,7 +111,7 @@ class TaggerModule(LightningModule):
         """This stage's factor on the learning rate, for a weight or a layer of this module."""
         if not name.startswith("tagger."):
             return 1
-        return self.stage.rate_of(name.removeprefix("tagger.network."))
+        return self.stage.rate_of(name.removeprefix("tagger.").removeprefix("network."))
 
     # Training
 

@@ -1,5 +1,6 @@
 """Writes what a trained run has found."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from audiotag.data.splits import classes_tested_on_seen_groups
 from audiotag.detection.thresholds import threshold_notes
 from audiotag.errors import UserError
 from audiotag.inference.cost import cost_of
+from audiotag.inference.model import Model
 from audiotag.inference.model_file import reloads_faithfully, save_model
 from audiotag.inference.tagger import Tagger
 from audiotag.runs.provenance import provenance
@@ -24,6 +26,8 @@ class StageOutcome(NamedTuple):
     best_epoch: int
     valid: ScoredClips
     test: ScoredClips
+    cross_validated: ScoredClips | None = None  # if more than `valid` chose the thresholds
+    notes: Sequence[str] = ()
 
     @property
     def scores(self) -> StageScores:
@@ -34,13 +38,14 @@ class StageOutcome(NamedTuple):
 def write_outcome(
     run: RunFolder,
     stages: list[StageOutcome],
-    tagger: Tagger,
+    tagger: Model,
     data: FoldAudio,
     settings: Settings,
     code_fingerprint: str,
 ) -> None:
     *earlier, last = stages
-    if settings.callbacks and not reloads_faithfully(tagger):
+    taggers = [one for one in tagger.modules() if isinstance(one, Tagger)]
+    if settings.callbacks and not all(map(reloads_faithfully, taggers)):
         raise UserError(
             "A callback has changed the network in a way that cannot be saved in model.pt."
         )
@@ -60,11 +65,12 @@ def write_outcome(
 
     corpus, choices = data.corpus, settings.choices
     system = " ".join(choices.get(group, "") for group in ("model", "features", "spatial"))
-    pretrained = [
-        getattr(part, "name", key) for key, part in tagger.parts.items() if hasattr(part, "digest")
+    parts = [item for one in taggers for item in one.parts.items()]
+    pretrained = [getattr(p, "name", key) for key, p in parts if getattr(p, "digest", None)]
+    others = [
+        str(model["system"]) for model in (settings.started_from, settings.taught_by) if model
     ]
-    started_from = [settings.started_from["system"]] if settings.started_from else []
-    is_comparable = not settings.init  # with papers, which train from scratch
+    is_comparable = not others  # with papers, which train from scratch
     record = RunRecord(
         **last.scores.as_json(),
         metric=tagger.task.metric,
@@ -80,8 +86,8 @@ def write_outcome(
             folds=corpus.folds_pooled_with(data.fold),
             published=corpus.published_pooled(system, data.fold) if is_comparable else {},
         ),
-        cost=_cost(tagger),
-        outside_data=pretrained + started_from,
+        cost=_cost(taggers),
+        outside_data=pretrained + others,
         precision=settings.trainer["precision"],
         **provenance(tagger.device),
         data_fingerprint=data.fingerprint,
@@ -90,20 +96,22 @@ def write_outcome(
     run.finish(record)
 
 
-def _cost(tagger: Tagger) -> Cost | None:
-    tagger.call_on_parts("stop_caching")
+def _cost(taggers: list[Tagger]) -> Cost | None:
     try:
-        return cost_of(tagger)
+        costs = [cost_of(tagger) for tagger in taggers]
     except RuntimeError as error:  # a user's layer may run only on a GPU
         console.print(f"Note: multiply-adds cannot be counted: {str(error).splitlines()[0]}")
         return None
-    finally:
-        tagger.call_on_parts("start_caching")
+    return Cost(
+        parameters=sum(cost.parameters for cost in costs),
+        multiply_adds=sum(cost.multiply_adds for cost in costs),
+        clip_seconds=costs[0].clip_seconds,
+    )
 
 
-def _notes(last: StageOutcome, tagger: Tagger, data: FoldAudio, settings: Settings) -> list[str]:
+def _notes(last: StageOutcome, tagger: Model, data: FoldAudio, settings: Settings) -> list[str]:
     """What a reader needs in order to judge the scores."""
-    notes = data.notes()
+    notes = [*data.notes(), *last.notes]
     if seen := classes_tested_on_seen_groups(data.split):
         notes.append(
             f"Every test clip of {', '.join(seen)} shares its recording group with training "
@@ -114,7 +122,10 @@ def _notes(last: StageOutcome, tagger: Tagger, data: FoldAudio, settings: Settin
     if "debug" in settings.choices:
         notes.append("This is a debug run; its scores mean nothing.")
     if not tagger.task.one_label:
-        valid, precision = last.valid.judged, settings.thresholds.precision
+        valid, precision = (
+            (last.cross_validated or last.valid).judged,
+            settings.thresholds.precision,
+        )
         notes += threshold_notes(tagger.thresholds, valid.scores, valid.truth, precision)
     if last.test.measured.score is None:
         return notes + last.valid.chance_notes("validation")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import EarlyStopping
 
@@ -41,6 +41,7 @@ class Recipe(Section):
     mixup: bool
     patience: PositiveInt | None
     stage2_epochs: PositiveInt
+    solver: Literal["gradient", "ridge"] = "gradient"
     min_steps: NonNegativeInt | Literal["auto"] = 0
     schedule: Literal["constant", "linear"] = "constant"
     loss: dict[str, Any] = Field(default_factory=dict)
@@ -89,6 +90,24 @@ class Thresholds(Section):
     precision: Annotated[float, Field(gt=0, le=1)] | None
 
 
+class FineTune(Section):
+    blocks: PositiveInt | Literal["all"] | None = None
+    lr: PositiveFloat = 0.0001
+    frozen_epochs: NonNegativeInt = 2
+
+
+class Join(Section):
+    when: Literal["never", "auto", "always"] = "never"
+    overrides: list[str] = Field(default_factory=list)
+
+
+class Distill(Section):
+    teacher: str | None = None
+    unlabelled: str | None = None
+    share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    trust: bool = False
+
+
 class Settings(Section):
     """The config's top level. `choices` is the option selected in each group."""
 
@@ -110,6 +129,10 @@ class Settings(Section):
     callbacks: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
     init: str | None = None
     skip_seen: bool = False
+    fine_tune: FineTune = Field(default_factory=FineTune)
+    join: Join = Field(default_factory=Join)
+    distill: Distill = Field(default_factory=Distill)
+    taught_by: dict[str, str | bool] | None = None  # stands for the teacher in a run's name
     started_from: dict[str, str] | None = None  # stands for `init` in a run's name
     # The keys that the user set on the command line.
     typed: list[str] = Field(default_factory=list)

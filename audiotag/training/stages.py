@@ -31,6 +31,7 @@ from audiotag.training.distributed import Environment, Processes
 from audiotag.training.loggers import LightningTracker, Tracker
 from audiotag.training.outcome import StageOutcome
 from audiotag.training.settings import FIXED_TRAINER_ARGUMENTS
+from audiotag.training.solved_stage import solve_stage
 from audiotag.utils.console import console
 from audiotag.utils.processes import Terminated
 
@@ -40,6 +41,7 @@ def train_stages(
     run: RunFolder,
     after_epoch: Callable[[], None],
     tracker: Tracker | None = None,
+    with_test: bool = True,
 ) -> Iterator[StageOutcome]:
     module, audio = data.module, data.audio
     history: list[Row] = []
@@ -47,6 +49,14 @@ def train_stages(
         if len(module.stages) > 1:
             console.print(f"Stage {number}: {stage.title}")
         module.start_stage(number)
+        if number == 1 and module.settings.recipe.solver == "ridge":
+            outcome, row = solve_stage(data, run)
+            history = [row]
+            if not run.checkpoint(2).exists():
+                run.write_history(history)
+            after_epoch()
+            yield outcome
+            continue
         record = EpochRecord(run, after_epoch, earlier=history)
         logging_to = tracker.logger(run) if isinstance(tracker, LightningTracker) else nullcontext()
         with _as_part_of_a_job(), logging_to as logger:
@@ -57,10 +67,11 @@ def train_stages(
             record.finish(trainer, module)
             module.to(trainer.strategy.root_device).eval()
             valid = module.calibrate(audio, Processes.of(trainer))
-            if audio.split.test:
+            if with_test and audio.split.test:
                 trainer.test(module, datamodule=data, verbose=False)
                 module.to(trainer.strategy.root_device)
-        test = module.scored_clips(audio, "test", module.window_scores if audio.split.test else [])
+        tested = module.window_scores if with_test and audio.split.test else []
+        test = module.scored_clips(audio, "test", tested)
         history = history + record.history
         yield StageOutcome(record.best_epoch, valid, test)
 
@@ -70,10 +81,8 @@ def _trainer(
 ) -> Trainer:
     module, settings = data.module, data.module.settings
     callbacks = build_callbacks(settings)
-    if (
-        callbacks and logger is None
-    ):  # some refuse to run without one; history.csv gets their values
-        logger = DummyLogger()
+    if callbacks and logger is None:
+        logger = DummyLogger()  # some refuse to run without one; history.csv gets their values
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     ours = [_OwnSigterm(), KeepFreedMemory(), *([] if has_bar else [EpochBar()])]
     arguments: dict[str, Any] = {"default_root_dir": run.path}

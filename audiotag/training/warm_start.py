@@ -9,7 +9,7 @@ from audiotag.config import compose
 from audiotag.corpora.fold_audio import InitModel
 from audiotag.corpora.user.names import spelling
 from audiotag.errors import UserError, some
-from audiotag.inference.loading import Untrusted, load_model, model_path, seen_by
+from audiotag.inference.loading import Untrusted, is_audioset, load_model, model_path, seen_by
 from audiotag.inference.tagger import Tagger
 from audiotag.task import KINDS, Task
 from audiotag.utils.files import file_digest
@@ -21,6 +21,7 @@ OPTIONS = {
     "CDNNCRNN": "cdnn_crnn",
     "SmallCNN": "small_cnn",
     "Probe": "pretrained",
+    "Timm": "timm",
 }
 
 
@@ -32,6 +33,8 @@ class WarmStart:
         # Code that the user's own config names is code that they trust.
         trusted = {(key, config[key].get("_target_")) for key in PARTS}
         trusted |= {("task", f"{cls.__module__}.{cls.__qualname__}") for cls in KINDS.values()}
+        if is_audioset(self.name):
+            raise UserError("To start from YAMNet, use +experiment=transfer, not init=audioset.")
         try:
             path = model_path(self.name)
             model = load_model(self.name, trust=trusted)
@@ -43,10 +46,15 @@ class WarmStart:
         except UserError as error:
             raise UserError(f"init: {error}") from None
         if not isinstance(model, Tagger):
-            raise UserError(f"init={self.name} is an ensemble. Start from one of its members.")
+            raise UserError(
+                f"init={self.name} is an ensemble, so it has no single network to start from. "
+                "Use it as distill.teacher."
+            )
         self.overruled: list[str] = []  # the values of an experiment that the model replaces
         self.model, self.digest = model, file_digest(path)[:16]
-        self.init = InitModel(self.name, seen_by(model, path), bool(config.get("skip_seen")))
+        self.init = InitModel(
+            f"init={self.name}", seen_by(model, path), bool(config.get("skip_seen"))
+        )
 
     def adapt(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """With the model's parts and, unless the user chose a model, its network's usual recipe."""
@@ -69,6 +77,8 @@ class WarmStart:
         saved, asked = dict(self.model.specs.get(key, {})), config[key]
         if stored_arguments := getattr(self.model.parts.get(key), "stored_arguments", None):
             saved |= dict.fromkeys(stored_arguments())  # weights do not belong in a config
+        if "weights" in saved:  # where a copy of the pretrained file lies
+            saved["weights"] = config["model"].get("weights")
         is_optional = asked.get("if_stereo") and not saved
         differs = asked.get("_target_") != saved.get("_target_") and not is_optional
         if differs and {key, f"{key}._target_", "experiment"} & typed:
@@ -111,7 +121,7 @@ class WarmStart:
         """Gives a sentence on what became of the classes."""
         old, shared = self.model, self._shared_classes(tagger.task)
         for key, part in old.parts.items():
-            if getattr(part, "digest", None) != getattr(tagger.parts[key], "digest", None):
+            if old.specs[key].get("stored") and part.digest != tagger.parts[key].digest:
                 raise UserError(
                     f"init={self.name} was trained with other pretrained weights than these."
                 )
@@ -170,7 +180,7 @@ class WarmStart:
 def _class_axes(tagger: Tagger) -> dict[str, list[int]]:
     """For each weight, the axes that grow when the network gets one more class."""
     with torch.random.fork_rng(devices=[]):
-        larger = tagger.build_network(len(tagger.classes) + 1).state_dict()
+        larger = tagger.build_network(len(tagger.classes) + 1, blank=True).state_dict()
     return {
         f"network.{name}": [
             axis for axis, size in enumerate(values.shape) if larger[name].shape[axis] != size

@@ -62,7 +62,7 @@ def test_training_on_is_marked_in_the_report_and_folds_are_pooled(parent, tmp_pa
     scratch, trained_on = section.rows
     assert (scratch.name, scratch.extent, trained_on.extent) == ("init=null", "2 x 1", "2 x 1")
     assert "†" in trained_on.label and "†" not in scratch.label
-    assert section.notes[0].startswith("† Not trained from scratch, but from: folder-small_cnn")
+    assert section.notes[0].startswith("† Has outside data, from: folder-small_cnn")
 
 
 def test_two_starts_for_one_fold_are_two_rows(parent, tmp_path):

@@ -19,6 +19,7 @@ from audiotag.training.data.embeddings import Embeddings, encode
 from audiotag.training.data.patches import PatchTable
 from audiotag.training.data.silence import silent_classes
 from audiotag.training.data.weak_labels import Bags
+from audiotag.training.distillation import Teacher
 from audiotag.training.distributed import Processes
 from audiotag.training.module import Clips, TaggerModule
 
@@ -28,9 +29,11 @@ SCORED_TOGETHER = 32  # clips
 class AudioDataModule(LightningDataModule):
     """Training batches are patches. All other batches are whole clips."""
 
-    def __init__(self, audio: FoldAudio, module: TaggerModule) -> None:
+    def __init__(
+        self, audio: FoldAudio, module: TaggerModule, teacher: Teacher | None = None
+    ) -> None:
         super().__init__()
-        self.audio, self.module = audio, module
+        self.audio, self.module, self.teacher = audio, module, teacher
         # A job cuts each batch into pieces and accumulates them. In other Trainers, accumulation
         # adds up whole batches, as usual.
         self.pieces_per_batch = 1
@@ -52,6 +55,8 @@ class AudioDataModule(LightningDataModule):
         module.tagger.silence = torch.from_numpy(self._scores_for_silence).to(module.device)
         module.objective.set_class_shares(self.bags.class_shares)
         module.tagger.seen |= self.audio.seen
+        if self.teacher:
+            module.tagger.seen |= self.teacher.seen(self.audio)
         module.tagger.system = system_name(module.settings.model_dump(), self._corpus_digest)
 
     @cached_property
@@ -86,35 +91,44 @@ class AudioDataModule(LightningDataModule):
         return self.audio.task.scores_for_silence(silent_classes(self.audio))
 
     @cached_property
+    def _training(self) -> tuple[Any, Tensor]:
+        """The waveforms to train on, and their targets: (waveforms, classes)"""
+        if self.teacher is None:
+            return self.audio.recordings["train"], self.audio.training_labels
+        device = self.trainer.strategy.root_device if self.trainer else self.module.device
+        taught = self.teacher.teach(self.audio, device)
+        return taught, taught.targets
+
+    @cached_property
     def bags(self) -> Bags:
         front_end, patching = self.module.tagger.front_end, self.module.tagger.network.patching
-        starts = self.audio.recordings["train"].window_starts(front_end.window_samples)
+        recordings, labels = self._training
+        if labels.is_floating_point():  # a teacher's
+            labels = torch.from_numpy(self.audio.task.decide(labels.numpy(), 0.5))
+        starts = recordings.window_starts(front_end.window_samples)
         per_window = len(patching.starts(front_end.clip_frames, patching.train_hop))
-        return Bags(self.audio.task, list(map(len, starts)), self.audio.training_labels, per_window)
+        return Bags(self.audio.task, list(map(len, starts)), labels, per_window)
 
     @property
     def patches(self) -> PatchTable | Embeddings:
         """Made once the module is on its device, where features are computed."""
         module, tagger = self.module, self.module.tagger
         if module.stage_number not in self._patches:
-            targets, loader = self.audio.training_labels, module.settings.loader
+            (recordings, targets), loader = self._training, module.settings.loader
             patches: PatchTable | Embeddings
             if module.stage.head:
-                encoded = self._encode("train", tagger.network.patching.train_hop)
+                encoded = self._encode(recordings, tagger.network.patching.train_hop)
                 patches = Embeddings(encoded, targets, loader, tagger.device)
             else:
-                recordings = self.audio.recordings["train"]
                 patches = PatchTable(recordings, targets, tagger.front_end, tagger.network.patching)
                 patches.prepare(tagger.front_end, tagger.device, loader)
             self._patches[module.stage_number] = patches
         return self._patches[module.stage_number]
 
-    def _encode(self, part: str, hop: int) -> list[np.ndarray]:
+    def _encode(self, recordings: Any, hop: int) -> list[np.ndarray]:
         work = partial(encode, self.module.tagger, hop=hop)
         processes = Processes.of(self.trainer)
-        return processes.map_across_ranks(
-            work, self.audio.recordings[part], "Extracting embeddings"
-        )
+        return processes.map_across_ranks(work, recordings, "Extracting embeddings")
 
     def train_dataloader(self) -> DataLoader[Any]:
         if not self.trainer:
@@ -205,7 +219,9 @@ class AudioDataModule(LightningDataModule):
         if part == "valid" and module.stage.head:
             if module.stage_number not in self._encoded_valid:
                 hop = module.tagger.network.patching.valid_hop
-                self._encoded_valid[module.stage_number] = self._encode(part, hop)
+                self._encoded_valid[module.stage_number] = self._encode(
+                    self.audio.recordings[part], hop
+                )
             encoded = self._encoded_valid[module.stage_number]
             return Clips(
                 [encoded[row] for row in rows], targets, self.audio, part, are_encoded=True

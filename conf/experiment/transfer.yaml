@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /model: yamnet
+
+join:
+  when: auto
