@@ -28,6 +28,7 @@ bench: install $(VENV)/autrainer/bin/autrainer
 	$(BIN)/python -m experiments.benchmark_cdnn_crnn --width 1 --batch-size 8
 	$(BIN)/python -m experiments.benchmark_front_ends
 	$(BIN)/python -m experiments.benchmark_autrainer $(VENV)/autrainer
+	$(BIN)/python -m experiments.benchmark_audioset
 	$(BIN)/python -m experiments.benchmark_commands
 	$(BIN)/python -m experiments.benchmark_gpu
 

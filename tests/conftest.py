@@ -44,6 +44,11 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def yamnet_file(real_data):
+    return real_data / "yamnet/yamnet.tflite"
+
+
+@pytest.fixture(scope="session")
 def real_chime_lists(real_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("chime")
     with tarfile.open(real_data / "chime_home/chime_home_without_audio.tar.gz") as archive:

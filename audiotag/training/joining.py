@@ -28,8 +28,9 @@ if TYPE_CHECKING:
     from audiotag.training.job import Job
 
 TRIAL_SHARE = 0.05  # of the second system's epochs
-# A trial is far from trained. With this many times the first system's errors, it is hopeless.
-HOPELESS_RATIO = 4
+# Full training has cut a trial's errors by a factor of up to about 3. So with more than this
+# many times the first system's errors, it will not catch up.
+HOPELESS_RATIO = 3
 GOOD_ENOUGH_ERROR = 0.01
 FEW_CLIPS = 8  # a class, which is too few to learn from scratch unless nothing else works
 USELESS_SHARE = 0.5  # of the error of guessing

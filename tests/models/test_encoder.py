@@ -1,3 +1,4 @@
+import copy
 import io
 import os
 import shutil
@@ -14,8 +15,9 @@ from audiotag import UserError
 from audiotag.config import compose
 from audiotag.inference.export import export_onnx
 from audiotag.models.pretrained.encoder import Encoder
+from audiotag.models.pretrained.hub_timeout import limit_hub_timeout
 from audiotag.training.job import Job
-from tests.helpers import QUICK, call, noise, read_scores, write_wav
+from tests.helpers import QUICK, call, noise, read_scores, write_classes, write_wav
 
 pytestmark = pytest.mark.filterwarnings("ignore:At least one mel filter")
 SMALL = {
@@ -56,6 +58,7 @@ def test_embeddings_equal_those_of_hugging_faces_own_pipeline(tmp_path, family):
 
 def test_whispers_real_weights_give_its_own_embeddings():
     name = "openai/whisper-tiny"
+    limit_hub_timeout()
     try:
         model = transformers.WhisperModel.from_pretrained(name).eval()
     except OSError:
@@ -126,3 +129,21 @@ def test_a_folder_that_is_no_encoder_is_explained(tmp_path):
     transformers.BertConfig().save_pretrained(tmp_path)
     with pytest.raises(UserError, match="of the type bert"):
         Encoder(16_000, str(tmp_path), None)
+
+
+@pytest.mark.parametrize("family", ["ast", "wav2vec2"])
+def test_an_encoders_last_block_is_fine_tuned_and_saved(tmp_path, family):
+    save_random(family, tmp_path / "encoder")
+    write_classes(tmp_path / "in", lambda name, number: f"{name}/{number}.wav")
+    overrides = ["model=pretrained", f"model.name={tmp_path}/encoder", "data=folder", *QUICK]
+    overrides += [f"data.root={tmp_path}/in", f"output={tmp_path}", "recipe.min_steps=2"]
+    job = Job([*overrides, "fine_tune.blocks=1", "fine_tune.frozen_epochs=1", "fine_tune.lr=0.01"])
+    encoder = job.tagger.parts["features"]
+    before = copy.deepcopy(encoder.model.state_dict())
+    (block,) = encoder.pretrained_blocks[-1]
+    model = audiotag.load((run := job.run()).path)
+    after = model.parts["features"].model.state_dict()
+    changed = sum(not values.equal(after[name]) for name, values in before.items())
+    assert len(block.state_dict()) - 1 <= changed <= len(block.state_dict())
+    found = [*model.predict(job.data.split.test[0].path).values()]
+    np.testing.assert_allclose(found, read_scores(run.path / "predictions.csv")[0], atol=1e-5)

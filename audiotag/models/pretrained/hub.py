@@ -12,6 +12,7 @@ from transformers.models.whisper.modeling_whisper import WhisperEncoder, Whisper
 
 from audiotag.errors import UserError
 from audiotag.models.pretrained.encoder_inputs import RATE, KaldiBands, Waveform, WhisperBands
+from audiotag.models.pretrained.hub_timeout import limit_hub_timeout
 
 FAMILIES = {
     "audio-spectrogram-transformer": ("ASTModel", KaldiBands),
@@ -40,6 +41,7 @@ def fetch(name: str) -> tuple[Any, dict[str, Any]]:
     """The encoder, and the settings of its input."""
     place = str(Path(name).expanduser()) if Path(name).expanduser().is_dir() else name
     _be_quiet()
+    limit_hub_timeout()
     try:
         config, _ = transformers.PretrainedConfig.get_config_dict(place)
         if config.get("model_type") not in FAMILIES:

@@ -12,6 +12,7 @@ from audiotag.errors import UserError
 from audiotag.features.front_end import Stream
 from audiotag.models.network import Network, Patching
 from audiotag.models.pretrained.cached import digest_of_weights
+from audiotag.models.pretrained.hub_timeout import limit_hub_timeout
 
 
 class Timm(Network):
@@ -41,6 +42,7 @@ class Timm(Network):
             nearest = get_close_matches(name, timm.list_models(), n=1)
             hint = f" Did you mean {nearest[0]}?" if nearest else ""
             raise UserError(f"model.name={name} is not a network of timm's.{hint}")
+        limit_hub_timeout()
         fetches = pretrained and not blank
         try:
             backbone: Any = timm.create_model(name, fetches, in_chans=1, num_classes=0)
