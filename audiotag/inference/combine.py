@@ -17,9 +17,11 @@ from audiotag.inference.loading import (
     run_of,
     saved_scores,
     seen_by,
+    validation_part,
 )
 from audiotag.metrics import METRICS, Judged, mean_of_defined
 from audiotag.runs.identity import digest
+from audiotag.runs.predictions import rows_of
 from audiotag.runs.run_folder import RunFolder
 from audiotag.utils.files import file_digest
 
@@ -66,9 +68,12 @@ def _scored_by_all(runs: list[RunFolder], ensemble: Ensemble) -> list[list[Score
     by_member = []
     for run, columns in zip(runs, ensemble.columns, strict=True):
         splits, results = run.read_splits(), []
-        for part in ("valid", "test") if run.read_record().score is not None else ("valid",):
-            saved = saved_scores(run, part)
-            excerpts = [excerpt_of(row) for row in splits if row["part"] == part]
+        parts = {"valid": validation_part(run), "test": "test"}
+        if run.read_record().score is None:
+            del parts["test"]
+        for part, stored_as in parts.items():
+            saved = saved_scores(run, stored_as)
+            excerpts = [*map(excerpt_of, rows_of(stored_as, splits))]
             rows = zip(excerpts, saved.truth[:, columns], saved.scores[:, columns], strict=True)
             results += [Scored(part, *row) for row in rows]
         by_member.append(results)
@@ -99,11 +104,16 @@ def _choose_thresholds(
     clips: list[list[Scored]] | None,
     precision: float | None,
 ) -> list[str]:
+    # A solved classifier's validation scores come from versions of it that never saw those clips.
+    solved = [run.read_config()["recipe"].get("solver") == "ridge" for run in runs]
+    pairs = zip(ensemble.members, solved, strict=False)
+    trained = frozenset().union(
+        *(member.seen.trained for member, is_solved in pairs if not is_solved)
+    )
     usable = [
         results
         for results in clips or ()
-        if any(r.part == "valid" for r in results)
-        and results[0].excerpt not in ensemble.seen.trained
+        if any(r.part == "valid" for r in results) and results[0].excerpt not in trained
     ]
     if not usable:
         cause = (
@@ -120,8 +130,7 @@ def _choose_thresholds(
     precision = precision or max(filter(None, asked), default=None)
     aim = f"a precision of {precision}" if precision else "F1"
     return [
-        f"Thresholds were chosen for {aim}, on {len(usable)} validation clips that no member was "
-        "trained on.",
+        f"Thresholds were chosen for {aim}, on {len(usable)} clips that every member had held out.",
         *ensemble.choose_thresholds(scores.mean(1), truth, precision),
     ]
 

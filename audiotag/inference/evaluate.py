@@ -13,7 +13,6 @@ from audiotag.data.recordings import decode, describe_faults, lack_of_stereo
 from audiotag.data.seen import Seen, find_overlap
 from audiotag.errors import UserError, suggest
 from audiotag.inference.clip_scores import score_clips
-from audiotag.inference.ensemble import Ensemble
 from audiotag.inference.loading import seen_by
 from audiotag.inference.model import Model
 from audiotag.inference.windows import WindowForm, note_lack_of_stereo
@@ -125,7 +124,7 @@ def _without_seen(
     if not found:
         return clips, notes
     count = f"the audio of {len(found)} of these {len(clips)} clips"
-    if not isinstance(model, Ensemble):
+    if not model.system.startswith("ensemble-"):  # one run's joined model counts as single
         return clips, [
             *notes,
             f"The model was trained or validated on {count}, so this is not a test score.",

@@ -1,7 +1,7 @@
 """Opens a model file of any format, by itself or in its run folder."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -133,10 +133,16 @@ def seen_by(model: Model, path: Path) -> Seen:
         ) from None
 
 
-def excerpt_of(row: dict[str, str]) -> Excerpt:
+def excerpt_of(row: Mapping[str, str]) -> Excerpt:
     """For a row of `splits.csv`. The first release's have only the file's name to go by."""
     start, end = (float(row[key]) if row.get(key) else None for key in ("start", "end"))
     return Excerpt(row.get("audio_digest", row["file"]), start, end)
+
+
+def validation_part(run: RunFolder) -> str:
+    """The clips on which its thresholds were chosen."""
+    with _asking_for_a_new_run():
+        return "cross_validation" if run.read_record().cross_validated else "valid"
 
 
 def saved_scores(run: RunFolder, part: str) -> Predictions:
@@ -147,9 +153,9 @@ def saved_scores(run: RunFolder, part: str) -> Predictions:
 
 def _aim_at(precision: float, path: Path, model: Model) -> None:
     require_usable_precision(precision, model.task)
-    valid = saved_scores(run, "valid") if (run := run_of(path)) else None
+    valid = saved_scores(run, validation_part(run)) if (run := run_of(path)) else None
     if not valid or tuple(valid.classes) != model.classes:
-        raise UserError("A precision needs the model's run folder, for its validation scores.")
+        raise UserError("A precision needs validation scores, which only a run folder has.")
     for note in model.choose_thresholds(valid.scores, valid.truth, precision):
         print_note(note)
 

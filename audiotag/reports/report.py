@@ -18,7 +18,6 @@ from audiotag.reports.comparisons import Comparison, choose_pairs, compare
 from audiotag.reports.runs import Conditions, Run, load_runs
 from audiotag.reports.statistics import MIN_GROUPS, Interval, Sample, intervals
 from audiotag.reports.systems import System, find_systems, grouped
-from audiotag.runs.predictions import FILES
 from audiotag.runs.record import Cost
 
 OUTSIDE_MARK = "†"
@@ -84,7 +83,7 @@ def make_report(
     pool_code: bool = False,
 ) -> Report:
     """`metric` replaces each task's own. With `pool_code`, runs of different code share a row."""
-    if part not in FILES:
+    if part not in ("test", "valid"):
         raise UserError(f"The split must be test or valid, not {part}.")
     if metric is not None and metric.lower() not in METRICS:
         raise UserError(f"There is no metric called {metric}. Choose from: {', '.join(METRICS)}.")

@@ -134,6 +134,8 @@ def _read(folder: RunFolder, part: str, splits: dict[str, list[dict[str, str]]])
     settings = {k: v for k, v in flatten(config) if not k.startswith(("started_from", "taught_by"))}
     settings |= {"init": start.get("system"), "distill.teacher": teacher.get("system")}
     settings["distill.unlabelled"] = teacher.get("has_unlabelled")
+    if settings["join.when"] == "never":
+        del settings["join.overrides"]
     sources = [start.get("weights"), teacher.get("weights"), teacher.get("audio")]
     del settings["fold"]
     del settings["seed"]

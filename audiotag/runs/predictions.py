@@ -12,9 +12,18 @@ from audiotag.runs.run_folder import RunFolder
 from audiotag.task import Task
 from audiotag.utils.tables import read_table
 
-FILES = {"test": "predictions.csv", "valid": "valid_predictions.csv"}
+FILES = {
+    "test": "predictions.csv",
+    "valid": "valid_predictions.csv",
+    "cross_validation": "cross_validation.csv",
+}
 # Where ROC curves are read off: most densely where they bend.
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 41) ** 2
+
+
+def rows_of(part: str, splits: Sequence[Mapping[str, str]]) -> list[Mapping[str, str]]:
+    parts = ("train", "valid") if part == "cross_validation" else (part,)
+    return [row for row in splits if row["part"] in parts]
 
 
 class Mistake(NamedTuple):
@@ -38,7 +47,7 @@ class Predictions:
         cls, run: RunFolder, record: RunRecord, part: str, splits: Sequence[Mapping[str, str]]
     ) -> "Predictions":
         header, *rows = read_table(run.path / FILES[part])
-        clips = [row for row in splits if row["part"] == part]
+        clips = rows_of(part, splits)
         if [row[0] for row in rows] != [clip["file"] for clip in clips]:
             raise ValueError(f"{FILES[part]} and splits.csv list different clips")
         first = 3 if any(clip.get("start") for clip in clips) else 1

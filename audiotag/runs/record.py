@@ -71,6 +71,7 @@ class RunRecord(StageScores):
     precision: str
     data_fingerprint: str
     code_fingerprint: str
+    cross_validated: Scores | None = None  # of the training and validation clips
     cost: Cost | None = None
     outside_data: list[str] = []  # what it has learnt from besides the corpus
     versions: dict[str, str | None] = {}

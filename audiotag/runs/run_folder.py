@@ -25,7 +25,7 @@ FORMAT_VERSION = 3
 LOGS = re.compile(r"\.?wandb.*|\.logged-\w+|csv|tensorboard")
 OWN_FILES = re.compile(
     r"config\.yaml|model\.pt|metrics\.json|error\.txt|stage\d+\.ckpt|(splits|account|history|confusion"
-    r"|skipped|submission|kaggle|(valid_|stage\d+_)?predictions)\.csv"
+    r"|skipped|cross_validation|submission|kaggle|(valid_|stage\d+_)?predictions)\.csv"
 )
 
 

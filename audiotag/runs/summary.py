@@ -14,6 +14,7 @@ from audiotag.runs.run_folder import RunFolder
 from audiotag.utils.console import console, print_whole
 
 MAX_CONFUSION_CLASSES = 20  # a larger matrix is only saved
+MAX_LISTED_CLASSES = 100  # beyond that, only those with clips
 
 
 def print_summary(run: RunFolder) -> None:
@@ -50,25 +51,33 @@ def print_scores(
     descriptions: Mapping[str, str] | None = None,
 ) -> None:
     shown = stages[-1]
-    print_whole(_score_table(metric, stages, published or {}, descriptions or {}))
+    listed = list(shown.positives)
+    if len(listed) > MAX_LISTED_CLASSES and 0 in shown.positives.values():
+        listed = [name for name in listed if shown.positives[name]]
+        notes = [
+            *notes,
+            f"{len(shown.positives) - len(listed)} classes without a clip are not listed.",
+        ]
+    print_whole(_score_table(metric, stages, published or {}, descriptions or {}, listed))
     if 0 < len(confusion) <= MAX_CONFUSION_CLASSES:
         console.print("Confusion: a row is the true class, a column the chosen one")
         print_whole(_confusion_table(list(shown.per_class), confusion))
     if shown.detection:
-        console.print("On these clips, at thresholds that were chosen on validation:")
-        print_whole(_detection_table(shown.detection, shown.positives))
+        console.print("On these clips, at the model's thresholds:")
+        print_whole(_detection_table(shown.detection, shown.positives, listed))
     if None in shown.per_class.values():
         notes = [*notes, "A class that no clip has, or all have, is undefined and not in the mean."]
     for note in notes:
         console.print(f"Note: {note}")
 
 
-def _detection_table(detection: Detection, positives: dict[str, int]) -> Table:
+def _detection_table(detection: Detection, positives: dict[str, int], listed: list[str]) -> Table:
     """Each share comes with its count, and the rate of false alarms only as an interval."""
     table = Table("class", box=box.SIMPLE, padding=(0, 1, 0, 0))
     for title in ("threshold", "precision", "recall", "false alarms", "an hour\n(95% interval)"):
         table.add_column(title, justify="right")
-    for name, rate in detection.false_alarms_per_hour.items():
+    for name in listed:
+        rate = detection.false_alarms_per_hour[name]
         cells = [
             _number(detection.threshold[name]),
             _share_of(detection.precision[name], detection.detected.get(name)),
@@ -97,7 +106,11 @@ def _duration(hours: float) -> str:
 
 
 def _score_table(
-    metric: str, stages: Sequence[Scores], published: Published, descriptions: Mapping[str, str]
+    metric: str,
+    stages: Sequence[Scores],
+    published: Published,
+    descriptions: Mapping[str, str],
+    listed: list[str],
 ) -> Table:
     *earlier, shown = stages
     columns: dict[str, Sequence[float | None]] = {METRICS[metric].title: _column(shown)}
@@ -113,12 +126,17 @@ def _score_table(
         (f"{name}  {descriptions.get(name, '')}".rstrip(), str(count))
         for name, count in shown.positives.items()
     ]
-    for index, row in enumerate([*rows, ("mean", "")]):
+    kept = {*listed, None}
+    for index, (name, row) in enumerate(
+        zip([*shown.positives, None], [*rows, ("mean", "")], strict=True)
+    ):
+        if name not in kept:
+            continue
         cells = (_number(column[index]) for column in columns.values())
         is_mean = index == len(rows)
-        table.add_row(*row, *cells, style="bold" if is_mean else None)
-        if index == len(rows) - 1:
+        if is_mean:
             table.add_section()
+        table.add_row(*row, *cells, style="bold" if is_mean else None)
     return table
 
 

@@ -104,7 +104,7 @@ class Teacher:
         self.store = Store(folder)
         self.facts, faults = decode(clips, self.store, None)
         if (problems := [*contents.unreachable.values(), *faults.values()]) and not skip_bad:
-            raise UserError(f"{describe_faults(problems)}\nRemove them from distill.unlabelled.")
+            raise UserError(f"{describe_faults(problems)}\nRemove them, or add data.skip_bad=true.")
         for path, reason in (contents.other_files | contents.unreachable).items():
             self.account.leave_out("file", [name_of(path)], reason)
         for clip, fault in faults.items():

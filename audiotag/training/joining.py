@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from audiotag.config import compose
+from audiotag.errors import UserError, some
 from audiotag.inference.clip_scores import score_clips
 from audiotag.inference.ensemble import Ensemble
 from audiotag.inference.model import Model
@@ -34,15 +35,20 @@ HOPELESS_RATIO = 3
 GOOD_ENOUGH_ERROR = 0.01
 FEW_CLIPS = 8  # a class, which is too few to learn from scratch unless nothing else works
 USELESS_SHARE = 0.5  # of the error of guessing
-# Few validation clips say little about the share, so it is drawn towards a half by this many more.
-PRIOR_CLIPS = 40
+# A class with this much error is not really told apart: in accuracy, and in EER.
+CONFUSED_SCENE, CONFUSED_TAG = 0.4, 0.25
 LEAST_SHARE = 0.1
+SHARED_KEYS = ("data", "fold", "seed", "output", "thresholds", "loader")
+NOT_FOR_THE_SECOND = {*SHARED_KEYS, "init", "distill", "join", "logger", "save_as", "skip_seen"}
 
 
 def second_config(settings: Settings) -> dict[str, Any]:
     """It has the same data, seed and machine, and a length that the user has typed."""
     debug = [f"debug={settings.choices['debug']}"] if "debug" in settings.choices else []
     config = compose([*settings.join.overrides, *debug])
+    for key in config["typed"]:
+        if key.partition(".")[0] in NOT_FOR_THE_SECOND:
+            raise UserError(f"{key} cannot be set for the joined system alone.")
     own = settings.model_dump()
     trainer = config["trainer"] | {
         k: own["trainer"][k] for k in ("accelerator", "devices", "precision")
@@ -50,7 +56,7 @@ def second_config(settings: Settings) -> dict[str, Any]:
     for key in settings.typed:
         if key.startswith("trainer.") and (name := key.removeprefix("trainer.")) in own["trainer"]:
             trainer[name] = own["trainer"][name]
-    shared = {key: own[key] for key in ("data", "fold", "seed", "output", "thresholds", "loader")}
+    shared = {key: own[key] for key in SHARED_KEYS}
     return config | shared | {"trainer": trainer, "join": {"when": "never"}}
 
 
@@ -59,8 +65,12 @@ def join(
 ) -> tuple[Model, StageOutcome] | str:
     """The mixed model and its outcome, or else the reason why there is none."""
     assert job.second
-    if job.settings.join.when == "auto" and (reason := _reason_against(job, first, run)):
-        return reason
+    confused = _confused_classes(first.cross_validated or first.valid)
+    if job.settings.join.when == "auto" and (reason := _reason_against(job, first, run, confused)):
+        hint = (
+            f". It often mistakes {some(confused)}; join.when=always may help" if confused else ""
+        )
+        return reason + hint
     console.print("Training a second network from scratch")
     second, rows = _train(job.second, run, "second")
     last_stage = (history := run.read_history())[-1]["stage"]
@@ -82,21 +92,29 @@ def join(
     )
     test = score_clips(model, job.data.split.test, job.corpus.store, job.corpus.form)
     note = (
-        f"A network trained from scratch gives {share:.0%} of each score, as chosen on validation."
+        f"A network trained from scratch gives {share:.0%} of each score. That and any thresholds "
+        f"were chosen on the {len(scores)} validation clips."
     )
     return model, StageOutcome(second.best_epoch, valid, test, notes=[*first.notes, note])
 
 
-def _reason_against(job: "Job", first: StageOutcome, run: RunFolder) -> str | None:
+def _reason_against(
+    job: "Job", first: StageOutcome, run: RunFolder, confused: list[str]
+) -> str | None:
     assert job.second
     task, split = job.tagger.task, job.data.split
     error = _error(first.cross_validated or first.valid)
-    if error < GOOD_ENOUGH_ERROR:
+    own, other = job.tagger.form, job.second.tagger.form
+    if error < GOOD_ENOUGH_ERROR and not confused:
         return "the first system makes almost no mistakes"
+    if other.channels > own.channels:  # direction may be all that tells some classes apart
+        return None
     has_few_clips = len(split.train) + len(split.valid) <= FEW_CLIPS * len(task.classes)
     guessing = 1 - 1 / len(task.classes) if task.one_label else 0.5
     if has_few_clips and error < USELESS_SHARE * guessing:
         return "there are too few clips to learn from scratch"
+    if confused and other.rate > own.rate:
+        return None
     config = job.second.config
     epochs = round(TRIAL_SHARE * config["trainer"]["max_epochs"])
     if not epochs:  # it is short already
@@ -124,6 +142,13 @@ def remove_checkpoints(run: RunFolder) -> None:
         shutil.rmtree(folder)
 
 
+def _confused_classes(clips: ScoredClips) -> list[str]:
+    values = {name: value for name, value in clips.measured.per_class.items() if value is not None}
+    if METRICS[clips.task.metric].lower_is_better:
+        return [name for name, value in values.items() if value >= CONFUSED_TAG]
+    return [name for name, value in values.items() if 1 - value >= CONFUSED_SCENE]
+
+
 def _error(clips: ScoredClips) -> float:
     """From 0 for no mistakes. One half if the clips can judge no class."""
     if (score := clips.measured.score) is None:
@@ -132,11 +157,17 @@ def _error(clips: ScoredClips) -> float:
 
 
 def _second_share(first: ScoredClips, second: ScoredClips) -> float:
+    """The mean of all shares, each weighted by how likely it makes the validation labels.
+
+    So it stays near a half until the clips show which system is better.
+    """
     task, truth = first.task, torch.from_numpy(first.judged.truth).float()
 
     def loss(share: float) -> float:
         mixed = torch.from_numpy((1 - share) * first.scores + share * second.scores).float()
         return float(task.loss(task.logits(mixed), truth))
 
-    best, clips = min(np.linspace(0, 1, 21).tolist(), key=loss), len(truth)
-    return round((clips * best + PRIOR_CLIPS / 2) / (clips + PRIOR_CLIPS), 2)
+    shares = np.linspace(0, 1, 41)
+    answers = len(truth) if task.one_label else truth.numel()
+    losses = answers * np.array([loss(share) for share in shares.tolist()])
+    return round(float(np.average(shares, weights=np.exp(losses.min() - losses))), 2)

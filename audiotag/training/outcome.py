@@ -13,6 +13,7 @@ from audiotag.inference.cost import cost_of
 from audiotag.inference.model import Model
 from audiotag.inference.model_file import reloads_faithfully, save_model
 from audiotag.inference.tagger import Tagger
+from audiotag.runs.predictions import FILES
 from audiotag.runs.provenance import provenance
 from audiotag.runs.record import Cost, Pooled, RunRecord, StageScores
 from audiotag.runs.run_folder import RunFolder, write_clips
@@ -52,6 +53,8 @@ def write_outcome(
     save_model(tagger, run.model)
     files = {"valid_predictions.csv": last.valid, "predictions.csv": last.test}
     files |= {f"stage{n}_predictions.csv": stage.test for n, stage in enumerate(earlier, 1)}
+    if last.cross_validated:
+        files[FILES["cross_validation"]] = last.cross_validated
     for name, scored in files.items():
         run.write_predictions(name, scored.clips, tagger.classes, scored.scores)
     if confusion := last.test.confusion():
@@ -86,6 +89,7 @@ def write_outcome(
             folds=corpus.folds_pooled_with(data.fold),
             published=corpus.published_pooled(system, data.fold) if is_comparable else {},
         ),
+        cross_validated=last.cross_validated.measured if last.cross_validated else None,
         cost=_cost(taggers),
         outside_data=pretrained + others,
         precision=settings.trainer["precision"],
@@ -128,5 +132,5 @@ def _notes(last: StageOutcome, tagger: Model, data: FoldAudio, settings: Setting
         )
         notes += threshold_notes(tagger.thresholds, valid.scores, valid.truth, precision)
     if last.test.measured.score is None:
-        return notes + last.valid.chance_notes("validation")
+        return notes + (last.cross_validated or last.valid).chance_notes("validation")
     return notes + last.test.chance_notes("test")

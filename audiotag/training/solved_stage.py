@@ -29,7 +29,9 @@ CROSS_VALIDATED = (
 
 def require_solvable(module: TaggerModule) -> None:
     settings = module.settings
-    remedy = "Add recipe.solver=gradient."
+    remedy = "Add recipe.solver=gradient" + (
+        "." if settings.join.when == "never" else " join.when=never."
+    )
     if not isinstance(module.tagger.network, Probe):
         raise UserError("recipe.solver=ridge is for model=yamnet and model=pretrained.")
     if settings.init or settings.distill.teacher:
@@ -105,4 +107,10 @@ def solve_stage(data: AudioDataModule, run: RunFolder) -> tuple[StageOutcome, Ro
     )
     notes = [CROSS_VALIDATED] if cross_validates else []
     held_out = module.scored_clips(audio, "valid", solution.held_out[-len(valid) :])
-    return StageOutcome(1, held_out, module.scored_clips(audio, "test", tested), judged, notes), row
+    return StageOutcome(
+        1,
+        held_out,
+        module.scored_clips(audio, "test", tested),
+        judged if cross_validates else None,
+        notes,
+    ), row

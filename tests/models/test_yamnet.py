@@ -141,3 +141,11 @@ def test_other_weights_are_refused(tmp_path, finished):
         audiotag.load("audioset", weights=tmp_path / "other.tflite")
     with pytest.raises(UserError, match="holds its own"):
         audiotag.load(finished[1].path, weights=tmp_path / "other.tflite")
+
+
+def test_evaluate_lists_only_the_classes_that_have_clips(real_data, yamnet_file, tmp_path, capsys):
+    for name, clip in [("dog", "1-100032-A-0"), ("bird", "1-100038-A-14")]:
+        write_wav(tmp_path / name / "1.wav", read_audio(real_data / f"esc50/audio/{clip}.ogg"))
+    assert in_process("evaluate", "audioset", tmp_path, "--weights", yamnet_file) == 0
+    said = capsys.readouterr().out
+    assert len(said.splitlines()) < 40 and "519 classes without a clip" in said

@@ -12,7 +12,16 @@ from audiotag import UserError
 from audiotag.inference.export import export_onnx
 from audiotag.models.pretrained.yamnet_statistics import YamnetStatistics
 from audiotag.training import solved_stage
-from tests.helpers import call, job_of, read_rows, read_scores, write_classes, write_wav
+from tests.helpers import (
+    PITCHES,
+    call,
+    in_process,
+    job_of,
+    read_rows,
+    read_scores,
+    write_classes,
+    write_wav,
+)
 
 SMALL = "join.overrides=['+experiment=recommended','model.channels=8','recipe.min_steps=4']"
 
@@ -133,9 +142,40 @@ def test_it_trains_in_a_trainer_of_ones_own(calls, yamnet_file, tmp_path):
         ("fine_tune.lr=0.1", "fine_tune.blocks is not set"),
         ("fine_tune.blocks=15", "this network has 14"),
         ("join.overrides=['model.chanels=1']", "join.overrides: Unknown key"),
+        ("join.overrides=['seed=3']", "seed cannot be set for the joined system alone"),
         ("model.weights=nowhere", "nowhere does not exist"),
     ],
 )
 def test_mistakes_show_before_training(calls, transfer, overrides, message):
     with pytest.raises(UserError, match=message):
         transfer(calls, *overrides.split())
+
+
+def test_later_thresholds_come_from_the_same_cross_validated_clips(
+    calls, transfer, tmp_path, capsys
+):
+    strict = transfer(calls, "data.task=tags", "thresholds.precision=0.5").run()
+    assert audiotag.load(strict.path, precision=0.5).thresholds == pytest.approx(
+        audiotag.load(strict.path).thresholds
+    )
+    other = transfer(calls, "data.task=tags", "seed=1").run()
+    assert in_process("combine", strict.path, other.path, "--output", tmp_path / "both.pt") == 0
+    clips = strict.read_record().cross_validated.clips
+    assert f"a precision of 0.5, on {clips} clips" in capsys.readouterr().out
+
+
+def test_classes_that_differ_only_in_direction_get_the_joined_network(transfer, tmp_path):
+    gains = {"left": [[1], [0.2]], "right": [[0.2], [1]]}
+    for name, hertz in (PITCHES | {"left": 500, "right": 500}).items():
+        for number in range(8):
+            sound = call(hertz, 1, seed=[ord(name[0]), number]) * np.float32(
+                gains.get(name, [[1], [1]])
+            )
+            write_wav(tmp_path / f"mixed/{name}/{number}.wav", sound, 8000)
+    model = audiotag.load(transfer(tmp_path / "mixed", SMALL, "trainer.max_epochs=12").run().path)
+    heard = [
+        model.timeline(call(500, 1, seed=seed) * np.float32(gain), 8000).labels == [name]
+        for name, gain in gains.items()
+        for seed in range(5)
+    ]
+    assert sum(heard) >= 9
