@@ -118,13 +118,13 @@ def solve(
         for fold in folds[folds >= 0].unique().tolist()
     ]
 
-    def outputs(penalty: float) -> Tensor:
+    def outputs(penalty: float, held_out_only: bool = False) -> Tensor:
         """(windows, classes): each from the regression that has not seen it, if there is one"""
-        found = torch.empty_like(targets)
+        found = torch.zeros_like(targets)
         for regression, rows in parts:
             weights = regression.solve(targets, penalty)
             found[rows] = values.times(rows, weights)
-        if len(rest := every[of_window < 0]):
+        if not held_out_only and len(rest := every[of_window < 0]):
             found[rest] = values.times(rest, weights)
         return found
 
@@ -136,7 +136,9 @@ def solve(
     for penalty in PENALTIES:
         by_clip = [
             c
-            for c, fold in zip(outputs(penalty).split(values.counts), folds, strict=True)
+            for c, fold in zip(
+                outputs(penalty, held_out_only=True).split(values.counts), folds, strict=True
+            )
             if fold >= 0
         ]
         pooled = torch.stack([task.pool_windows(windows) for windows in by_clip])

@@ -15,6 +15,7 @@ from audiotag.training import solved_stage
 from tests.helpers import (
     PITCHES,
     call,
+    folder_job,
     in_process,
     job_of,
     read_rows,
@@ -179,3 +180,14 @@ def test_classes_that_differ_only_in_direction_get_the_joined_network(transfer, 
         for seed in range(5)
     ]
     assert sum(heard) >= 9
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "more", [f"join.when=always {SMALL}", "join.when=never fine_tune.blocks=2"]
+)
+def test_on_a_gpu_it_gives_a_model_that_scores_the_same_on_a_cpu(calls, transfer, more):
+    job = transfer(calls, "trainer.accelerator=cuda", "trainer.max_epochs=2", *more.split())
+    require_predict_agrees(run := job.run(), job)
+    student = folder_job(calls, f"distill.teacher={run.path}", "trainer.accelerator=cuda")
+    require_predict_agrees(student.run(), student)
