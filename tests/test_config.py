@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,12 +15,17 @@ from tests.helpers import HOW_ASKED
 OPTIONS = [
     f"{'+' * (path.parent.name == 'experiment')}{path.parent.name}={path.stem}"
     for path in sorted(CONF.glob("*/*.yaml"))
-    if path.stem not in ("manifest", "folder", "pretrained", "encoder")  # these need files
+    if path.stem not in ("manifest", "folder", "pretrained", "encoder", "timm")  # these need files
 ]
+OPTIONS.remove("features=yamnet")  # only model=yamnet can use it
 
 
 @pytest.mark.parametrize("option", OPTIONS)
-def test_every_shipped_option_builds(option):
+def test_every_shipped_option_builds(option, request):
+    if option.endswith(("=yamnet", "=transfer")):  # so that nothing is downloaded
+        cached = request.getfixturevalue("empty_cache") / "pretrained/yamnet.tflite"
+        cached.parent.mkdir(parents=True)
+        shutil.copy(request.getfixturevalue("yamnet_file"), cached)
     group, name = option.lstrip("+").split("=")
     assert Job(compose([option])).config["choices"][group] == name
 

@@ -5,6 +5,7 @@ import sys
 import tarfile
 import zipfile
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,7 +65,8 @@ def fetch_file(url: str, size: int, sha256: str, path: Path) -> None:
         if path.exists() and file_digest(path) == sha256:  # another process was quicker
             return
         part = path.with_name(f"{path.name}.part")
-        _download(url, size, part)
+        with redirect_stdout(sys.stderr):  # `predict` may be printing a table
+            _download(url, size, part)
         if file_digest(part) != sha256:
             part.unlink()
             raise DownloadError(f"{url} arrived with a wrong checksum, and was discarded.")
@@ -83,7 +85,7 @@ def _download(url: str, size: int, part: Path) -> None:
     have = part.stat().st_size if part.exists() else 0
     if have >= size:
         return
-    print(f"Downloading {url} ({filesize.decimal(size)})", file=sys.stderr, flush=True)
+    console.print(f"Downloading {url} ({filesize.decimal(size)})")
     headers = {"Range": f"bytes={have}-", "Accept-Encoding": "identity"}
     try:
         with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
