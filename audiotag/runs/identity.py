@@ -14,13 +14,7 @@ from audiotag.runs.code_digest import code_digests, without_place
 INCIDENTAL_KEYS = {
     *("output", "logger", "choices", "loader.workers", "loader.keep_on_gpu"),
     *("data.root", "data.path", "data.mirror", "save_as", "typed", "automatic", "init"),
-    *(
-        "model.weights",
-        "features.weights",
-        "distill.teacher",
-        "distill.unlabelled",
-        "distill.trust",
-    ),
+    *("distill.teacher", "distill.unlabelled", "distill.trust"),
 }
 PER_RUN_KEYS = ("fold", "seed", "started_from.weights", "taught_by.weights", "taught_by.audio")
 # Another version of one of these may train or score differently.
@@ -37,7 +31,9 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
     """Dotted keys and their values, less the incidental ones."""
     for name, value in config.items():
         key = f"{prefix}{name}"
-        if key in INCIDENTAL_KEYS:
+        # Our own parts' `weights` is where a fixed file lies. A user's may be anything.
+        is_a_place = name == "weights" and str(config.get("_target_")).startswith("audiotag.")
+        if key in INCIDENTAL_KEYS or is_a_place:
             continue
         if isinstance(value, Mapping):
             yield from flatten(value, f"{key}.")

@@ -7,7 +7,7 @@ import pytest
 
 import audiotag
 from audiotag.config import compose
-from audiotag.runs.identity import run_name
+from audiotag.runs.identity import flatten, run_name
 from audiotag.training.job import Job
 from audiotag.training.live_code import live_digests
 from tests.helpers import noise, write_wav
@@ -125,3 +125,11 @@ def test_a_notebooks_class_is_named_by_its_slices_and_not_by_its_line():
 
     source = "class Crop:\n    size: int = 1\n    def forward(self, x):\n        return x[:, :10]"
     assert digest(source) == digest(f"\n\n{source}") != digest(source.replace("10", "20"))
+
+
+def test_the_weights_key_of_a_users_part_counts_in_the_name():
+    def keys(target):
+        return dict(flatten({"model": {"_target_": target, "weights": "a.pt"}}))
+
+    assert "model.weights" in keys("my.Network")
+    assert "model.weights" not in keys("audiotag.models.pretrained.probe.Probe")
