@@ -28,7 +28,7 @@ fine_tune:  # for a network or a front end with pretrained weights
   frozen_epochs: 2  # first, only the new layers train for this long
 
 join:  # a second system, trained from scratch, whose scores are mixed in
-  when: never  # always; auto: if a short trial shows on validation that it may help
+  when: never  # always; auto: if validation suggests that it may help
   overrides: [+experiment=recommended]
 
 distill:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from audiotag.corpora.user.corpus import UserCorpus
-from audiotag.corpora.user.names import spelling
+from audiotag.corpora.user.names import name_finder
 from audiotag.corpora.user.table_split import OTHER_SPLIT
 from audiotag.data.account import Account
 from audiotag.data.clips import Clip
@@ -141,13 +141,12 @@ def _without_seen(
 
 def _with_the_models_labels(corpus: UserCorpus, tagger: Model) -> list[Clip]:
     """Labels match the model's classes whatever their letter case or spacing."""
-    classes = {spelling(name): name for name in tagger.classes}
-    classes |= {name: name for name in tagger.classes}
+    find_class = name_finder(tagger.classes)
     clips, one_label = [], tagger.task.one_label
     for clip in corpus.listing.clips:
         labels = set()
         for label in clip.labels or ():
-            if name := classes.get(label) or classes.get(spelling(label)):
+            if name := find_class(label):
                 labels.add(name)
             elif one_label or not corpus.is_background(label):
                 raise UserError(

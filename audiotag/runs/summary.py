@@ -122,21 +122,12 @@ def _score_table(
     table = Table("class", box=box.SIMPLE, padding=(0, 1, 0, 0))
     for title in ("clips", *columns):
         table.add_column(title, justify="right")
-    rows = [
-        (f"{name}  {descriptions.get(name, '')}".rstrip(), str(count))
-        for name, count in shown.positives.items()
-    ]
-    kept = {*listed, None}
-    for index, (name, row) in enumerate(
-        zip([*shown.positives, None], [*rows, ("mean", "")], strict=True)
-    ):
-        if name not in kept:
-            continue
-        cells = (_number(column[index]) for column in columns.values())
-        is_mean = index == len(rows)
-        if is_mean:
-            table.add_section()
-        table.add_row(*row, *cells, style="bold" if is_mean else None)
+    for index, (name, count) in enumerate(shown.positives.items()):
+        if name in listed:
+            cells = (_number(column[index]) for column in columns.values())
+            table.add_row(f"{name}  {descriptions.get(name, '')}".rstrip(), str(count), *cells)
+    table.add_section()
+    table.add_row("mean", "", *(_number(column[-1]) for column in columns.values()), style="bold")
     return table
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from audiotag.audio.finding import find_audio
 from audiotag.audio.inspection import FileFacts
 from audiotag.corpora.fold_audio import FoldAudio, InitModel
-from audiotag.corpora.user.names import spelling
+from audiotag.corpora.user.names import name_finder
 from audiotag.data.account import Account
 from audiotag.data.clips import Clip
 from audiotag.data.recordings import Recordings, as_reason, decode, describe_faults, lack_of_stereo
@@ -63,15 +63,12 @@ class Teacher:
             raise UserError(
                 f"{name} is for {self.model.task.kind}, but this run is for {task.kind}."
             )
-        known = {spelling(name): column for column, name in enumerate(self.model.classes)}
-        known |= {name: column for column, name in enumerate(self.model.classes)}
-        self.columns = [known.get(name, known.get(spelling(name))) for name in task.classes]
-        if lacking := [
-            name for name, column in zip(task.classes, self.columns, strict=True) if column is None
-        ]:
+        find_class = name_finder(self.model.classes)
+        if lacking := [one for one in task.classes if not find_class(one)]:
             raise UserError(
                 f"{name} does not know {some(lacking)}. It needs all of this run's classes."
             )
+        self.columns = [self.model.classes.index(find_class(one)) for one in task.classes]
         self.init = InitModel(name, seen_by(self.model, path), settings.skip_seen)
         if has_test and not self.init.seen.is_complete:
             raise UserError(

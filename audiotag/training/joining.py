@@ -65,7 +65,7 @@ def join(
 ) -> tuple[Model, StageOutcome] | str:
     """The mixed model and its outcome, or else the reason why there is none."""
     assert job.second
-    confused = _confused_classes(first.cross_validated or first.valid)
+    confused = _confused_classes(first.held_out)
     if job.settings.join.when == "auto" and (reason := _reason_against(job, first, run, confused)):
         hint = (
             f". It often mistakes {some(confused)}; join.when=always may help" if confused else ""
@@ -103,7 +103,7 @@ def _reason_against(
 ) -> str | None:
     assert job.second
     task, split = job.tagger.task, job.data.split
-    error = _error(first.cross_validated or first.valid)
+    error = _error(first.held_out)
     own, other = job.tagger.form, job.second.tagger.form
     if error < GOOD_ENOUGH_ERROR and not confused:
         return "the first system makes almost no mistakes"

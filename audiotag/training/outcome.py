@@ -31,6 +31,11 @@ class StageOutcome(NamedTuple):
     notes: Sequence[str] = ()
 
     @property
+    def held_out(self) -> ScoredClips:
+        """The clips that chose the thresholds."""
+        return self.cross_validated or self.valid
+
+    @property
     def scores(self) -> StageScores:
         test = self.test.measured.as_json()
         return StageScores(**test, valid=self.valid.measured, best_epoch=self.best_epoch)
@@ -126,11 +131,8 @@ def _notes(last: StageOutcome, tagger: Model, data: FoldAudio, settings: Setting
     if "debug" in settings.choices:
         notes.append("This is a debug run; its scores mean nothing.")
     if not tagger.task.one_label:
-        valid, precision = (
-            (last.cross_validated or last.valid).judged,
-            settings.thresholds.precision,
-        )
+        valid, precision = last.held_out.judged, settings.thresholds.precision
         notes += threshold_notes(tagger.thresholds, valid.scores, valid.truth, precision)
     if last.test.measured.score is None:
-        return notes + (last.cross_validated or last.valid).chance_notes("validation")
+        return notes + last.held_out.chance_notes("validation")
     return notes + last.test.chance_notes("test")

@@ -15,6 +15,7 @@ from audiotag.runs.scores import ScoredClips
 from audiotag.training import ridge
 from audiotag.training.callbacks.epoch_record import Row
 from audiotag.training.data.datamodule import AudioDataModule
+from audiotag.training.distributed import Processes
 from audiotag.training.module import TaggerModule
 from audiotag.training.outcome import StageOutcome
 from audiotag.utils.console import console, track
@@ -99,12 +100,7 @@ def solve_stage(data: AudioDataModule, run: RunFolder) -> tuple[StageOutcome, Ro
         f"{METRICS[task.metric].title} {score}, {how}"
     )
 
-    test = audio.recordings.get("test")
-    tested = (
-        list(tagger.score_windows(test[row] for row in track(range(len(test)), "Testing")))
-        if test
-        else []
-    )
+    tested = Processes().map_across_ranks(tagger.score_windows, audio.recordings["test"], "Testing")
     notes = [CROSS_VALIDATED] if cross_validates else []
     held_out = module.scored_clips(audio, "valid", solution.held_out[-len(valid) :])
     return StageOutcome(

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import lru_cache
 
 from audiotag.errors import UserError, suggest
@@ -28,6 +28,12 @@ def spelling(name: str) -> str:
     """A form that is equal for names that differ in case, spacing, encoding or a final dot."""
     letters = unicodedata.normalize("NFKC", whole_number(name)).casefold()
     return re.sub(r"[\s_\x00-\x1f\u200b]|\.$", "", letters)
+
+
+def name_finder(names: Collection[str]) -> Callable[[str], str | None]:
+    """Finds a name among these: exactly, or else by its `spelling`."""
+    known = {spelling(name): name for name in names} | {name: name for name in names}
+    return lambda name: known.get(name) or known.get(spelling(name))
 
 
 def whole_number(cell: str) -> str:

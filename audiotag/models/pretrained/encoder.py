@@ -13,9 +13,8 @@ from audiotag.models.pretrained.cached import CachedEncoder
 class Encoder(CachedEncoder):
     """(batch, samples) -> (batch, values, 1)
 
-    Unless it is fine-tuned, its weights stay out of
-    `state_dict`, and so out of every epoch's checkpoint. A model file
-    holds them as the argument `stored`, so it opens without a network.
+    Unless it is fine-tuned, its weights stay out of `state_dict`, and so out of every epoch's
+    checkpoint. A model file holds them as the argument `stored`, so it opens without a network.
     """
 
     libraries = ("transformers",)  # whose version is part of a run's name
